@@ -1,0 +1,33 @@
+// One reader for each place in which MPICH keeps operations. Each does nothing if the layout lacks its part.
+#pragma once
+
+#include "scan.hpp"
+
+namespace mqdump::dll {
+
+/// ch3: one posted and one unexpected list for all communicators.
+void read_ch3(Scan& scan);
+
+/// ch4's lists for communicators of one process.
+void read_self(Scan& scan);
+
+/// UCX's tag matching. It goes before the generic engine, which takes the order of wildcard receives from it.
+void read_ucx(Scan& scan);
+
+/// ch4's generic active-message engine, which carries shared-memory traffic.
+void read_generic(Scan& scan);
+bool is_generic(const Scan& scan, const Request& request);
+
+/// What MPICH's own request keeps of a libfabric receive.
+void read_libfabric(Scan& scan);
+
+/// The announcements of partitioned sends for which no receive has been made yet.
+void read_handshakes(Scan& scan);
+
+/// Every remaining send and receive, with what the lists of --enable-debuginfo add.
+void read_remaining(Scan& scan);
+
+/// Persistent and partitioned requests, and those of non-blocking collectives.
+void read_parents(Scan& scan);
+
+}  // namespace mqdump::dll

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "scan.hpp"
+
+namespace mqdump::dll {
+
+/// Marks each queue that may hold more than the engines found, so that it is never taken for empty.
+void mark_incomplete_queues(Scan& scan);
+
+}  // namespace mqdump::dll

@@ -1,0 +1,161 @@
+/* What mqdump's plug-in offers beyond MQD: a typed view of one refresh, and control over layouts. */
+#ifndef MQDUMP_MQD_EXTENSION_H
+#define MQDUMP_MQD_EXTENSION_H
+
+#include <stdint.h>
+
+#include "mqd.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Changes whenever a structure below does. A host compares it with mqdump_extension_version(). */
+enum { MQDUMP_EXTENSION_VERSION = 1 };
+
+/* The plug-in's own result codes. */
+enum {
+    mqdump_out_of_memory = mqs_first_user_code,
+    mqdump_out_of_order,
+    mqdump_not_mpi,
+    mqdump_not_mpich,
+    mqdump_no_layout,
+    mqdump_bad_layout,
+    mqdump_not_initialized,
+    mqdump_finalized,
+    mqdump_unreadable,
+    mqdump_damaged
+};
+
+/* Stand-ins for a rank, tag, size or count. */
+enum { MQDUMP_ANY = -1, MQDUMP_UNKNOWN = -2 };
+
+/* Ranks start, start + 1, ... of a group are world ranks first, first + stride, ... Members of another world, made by
+ * MPI_Comm_spawn or MPI_Comm_connect, have first = MQDUMP_UNKNOWN and stride = 0. */
+typedef struct {
+    int32_t start;
+    int32_t count;
+    int32_t first;
+    int32_t stride;
+} mqdump_run;
+
+typedef struct {
+    const mqdump_run* runs;
+    size_t run_count;
+} mqdump_group;
+
+enum {
+    mqdump_role_user,
+    mqdump_role_internal, /* made by MPICH for its collectives */
+    mqdump_role_orphan    /* stands for a context that no communicator has */
+};
+
+typedef struct {
+    uint64_t id; /* the same in every member, and unique in its world */
+    const char* name;
+    mqdump_group group;
+    mqdump_group remote_group; /* of an intercommunicator; otherwise empty */
+    uint32_t handle;
+    int32_t send_context;
+    int32_t receive_context;
+    int32_t rank;
+    int32_t parent; /* index of the communicator that an internal one serves, or -1 */
+    uint8_t role;
+    uint8_t incomplete; /* bit 1 << mqs_op_class: that queue may hold more than is listed */
+} mqdump_communicator;
+
+enum {
+    mqdump_state_pending,
+    mqdump_state_matched,
+    mqdump_state_complete, /* but not yet waited for */
+    mqdump_state_cancelled,
+    mqdump_state_inactive,
+    mqdump_state_handshake /* a partitioned send's announcement, which is not yet a message */
+};
+
+enum {
+    mqdump_flag_collective = 1 << 0,
+    mqdump_flag_maybe_collective = 1 << 1, /* the request does not keep its context */
+    mqdump_flag_synchronous = 1 << 2,
+    mqdump_flag_persistent = 1 << 3,
+    mqdump_flag_partitioned = 1 << 4,
+    mqdump_flag_probed = 1 << 5,          /* taken by MPI_Mprobe */
+    mqdump_flag_whole_collective = 1 << 6 /* the request of a non-blocking collective, not one of its messages */
+};
+
+enum {
+    mqdump_engine_none,
+    mqdump_engine_ch3,
+    mqdump_engine_generic,
+    mqdump_engine_self,
+    mqdump_engine_ucx,
+    mqdump_engine_libfabric
+};
+
+typedef struct {
+    uint64_t request;      /* address, or 0 */
+    uint64_t peer_request; /* address of the other side's request in its own process, or 0 */
+    uint64_t buffer;       /* 0 if unknown */
+    uint64_t order;        /* rises in matching order within a queue */
+    int64_t bytes;
+    int64_t count;
+    const char* datatype; /* null if unknown */
+    const char* step;     /* which collective algorithm the message belongs to; null if unknown */
+    uint32_t handle;      /* the MPI_Request that the program holds */
+    int32_t communicator; /* index */
+    int32_t peer;
+    int32_t world_peer;
+    int32_t tag;
+    uint8_t queue; /* mqs_op_class */
+    uint8_t state;
+    uint8_t flags;
+    uint8_t engine;
+} mqdump_operation;
+
+/* Valid until the process is next refreshed or destroyed. */
+typedef struct {
+    const mqdump_communicator* communicators;
+    size_t communicator_count;
+    const mqdump_operation* operations; /* by communicator, then queue, then order */
+    size_t operation_count;
+    uint64_t movement;    /* a digest of counters that change only when the rank communicates */
+    const char* job_name; /* the process manager's name for this world; empty if unknown */
+    const char* damage;   /* what was found broken; empty if nothing */
+    int32_t world_rank;
+    int32_t world_size;
+    int32_t thread_level;
+    uint8_t network;      /* the engine that carries messages between hosts */
+    uint8_t shared_memory; /* whether messages within a host take another path */
+    uint8_t undelivered;  /* messages wait in shared memory that the rank has not looked at */
+} mqdump_view;
+
+/* What the plug-in knows of the MPI library. Strings stay valid until the next call for this process. */
+typedef struct {
+    const char* layout;    /* the numbers in use, as a layout file */
+    uint64_t identity;     /* a digest of the library's code */
+    uint64_t ucx_identity; /* the same for UCX; 0 if it is not loaded */
+    uint8_t from_types;    /* debug information describes MPICH's structures */
+    uint8_t from_file;     /* a learned layout is in use */
+} mqdump_library;
+
+#pragma GCC visibility push(default)
+
+int mqdump_extension_version(void);
+
+/* Uses this layout file's text, or with an empty text none, instead of searching the layout folders. With ignore_types
+ * set, debug information is left out too. Call it between mqs_setup_process and mqs_process_has_queues. */
+int mqdump_use_layout(mqs_process* process, const char* text, int ignore_types);
+
+/* Works on any MPICH, with or without a layout. */
+int mqdump_get_library(mqs_process* process, mqdump_library* library);
+
+/* The result of the last mqs_update_communicator_list. */
+int mqdump_get_view(mqs_process* process, mqdump_view* view);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,136 @@
+// The stored form of a layout, and where such files are kept. docs/formats.md describes it.
+#pragma once
+
+#include <charconv>
+#include <cstdlib>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "mqdump/digest.hpp"
+#include "mqdump/layout.hpp"
+
+namespace mqdump {
+
+struct BadLayoutFile {
+    const char* reason;
+};
+
+/// Named integers under a checksum. Names that are not fields belong to the tools, and are carried along.
+class LayoutFile {
+public:
+    static constexpr int64_t version = 1;
+    static constexpr size_t largest_size = 1 << 20;
+
+    std::map<std::string, int64_t, std::less<>> numbers;
+
+    /// Throws BadLayoutFile.
+    static LayoutFile parse(std::string_view text) {
+        const size_t start = text.substr(0, text.find('\n')).find(magic);
+        if (start == std::string_view::npos || text.size() > largest_size)
+            throw BadLayoutFile{"it is not a layout file"};
+        text.remove_prefix(start + magic.size());
+        if (to_number(next_word(text)) != version)
+            throw BadLayoutFile{"it was written by a later release of mqdump"};
+        LayoutFile file;
+        for (std::string_view name = next_word(text); !name.empty(); name = next_word(text))
+            file.numbers[std::string(name)] = to_number(next_word(text));
+        const auto stated = file.numbers.extract("checksum");
+        if (!stated || stated.mapped() != file.checksum())
+            throw BadLayoutFile{"it is cut off, or a number in it was changed"};
+        return file;
+    }
+
+    std::string text(std::string_view comment = {}) const {
+        std::string out = std::string(magic) + ' ' + std::to_string(version) + '\n';
+        if (!comment.empty())
+            out.append("# ").append(comment) += '\n';
+        for (const auto& [name, value] : numbers)
+            out += name + ' ' + std::to_string(value) + '\n';
+        return out + "checksum " + std::to_string(checksum()) + '\n';
+    }
+
+    std::optional<int64_t> find(std::string_view name) const {
+        const auto found = numbers.find(name);
+        return found == numbers.end() ? std::nullopt : std::optional(found->second);
+    }
+
+    Layout layout() const {
+        Layout layout;
+        for (const FieldInfo& info : all_fields)
+            layout.set(info.field, find(key(info)));
+        return layout;
+    }
+
+    void set_layout(const Layout& layout) {
+        for (const FieldInfo& info : all_fields)
+            if (layout.has(info.field))
+                numbers[key(info)] = layout[info.field];
+            else
+                numbers.erase(key(info));
+    }
+
+    void set_identity(uint64_t mpi, uint64_t ucx) {
+        numbers["identity.mpi"] = static_cast<int64_t>(mpi);
+        numbers["identity.ucx"] = static_cast<int64_t>(ucx);
+    }
+
+    bool is_for(uint64_t mpi, uint64_t ucx) const {
+        return find("identity.mpi") == static_cast<int64_t>(mpi) && find("identity.ucx") == static_cast<int64_t>(ucx);
+    }
+
+    /// How the name of every file for this library starts.
+    static std::string name_prefix(uint64_t mpi, uint64_t ucx) {
+        std::array<char, 16> digits{};
+        const uint64_t both = Digest().add(mpi).add(ucx).value();
+        return std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), both, 16).ptr) + '-';
+    }
+    static constexpr std::string_view name_suffix = ".layout";
+
+private:
+    static constexpr std::string_view magic = "mqdump-layout";
+
+    static std::string key(const FieldInfo& info) { return std::string(info.part).append(".").append(info.name); }
+
+    static std::string_view next_word(std::string_view& text) {
+        constexpr std::string_view blanks = " \t\r\n";
+        const auto take = [&](size_t count) {
+            const std::string_view taken = text.substr(0, count);
+            text.remove_prefix(taken.size());
+            return taken;
+        };
+        for (take(text.find_first_not_of(blanks)); text.starts_with('#'); take(text.find_first_not_of(blanks)))
+            take(text.find('\n'));
+        return take(text.find_first_of(blanks));
+    }
+
+    static int64_t to_number(std::string_view word) {
+        int64_t value = 0;
+        const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+        if (error != std::errc() || end != word.data() + word.size())
+            throw BadLayoutFile{"a line is not a name and a whole number"};
+        return value;
+    }
+
+    int64_t checksum() const {
+        Digest digest;
+        for (const auto& [name, value] : numbers)
+            digest.add(name).add(static_cast<uint64_t>(value));
+        return static_cast<int64_t>(digest.value());
+    }
+};
+
+/// The user's own folder of layouts; empty if there is no home.
+inline std::string layout_cache_folder() {
+    if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache == '/')
+        return std::string(cache) + "/mqdump";
+    const char* home = std::getenv("HOME");
+    return home != nullptr && *home == '/' ? std::string(home) + "/.cache/mqdump" : std::string();
+}
+
+/// Every folder that may hold layouts, in search order, for an installation under `prefix`.
+inline std::vector<std::string> layout_folders(const std::string& prefix) {
+    return {layout_cache_folder(), prefix + "/share/mqdump/layouts", "/etc/mqdump/layouts"};
+}
+
+}  // namespace mqdump

@@ -1,0 +1,69 @@
+// What every MPICH shares, whatever its release or build: the form of handles, contexts and statuses.
+#pragma once
+
+#include <cstdint>
+
+namespace mqdump {
+
+/// An MPI handle: where its object is stored, what it is, and which one.
+class Handle {
+public:
+    enum Storage { invalid, builtin, direct, indirect };
+    enum Kind { communicator = 1, group = 2, datatype = 3, request = 0xb };
+
+    constexpr explicit Handle(uint32_t bits) : bits_(bits) {}
+
+    constexpr uint32_t bits() const { return bits_; }
+    constexpr Storage storage() const { return static_cast<Storage>(bits_ >> 30); }
+    constexpr bool is(Kind kind) const { return storage() != invalid && static_cast<int>(bits_ >> 26 & 0xf) == kind; }
+    constexpr uint32_t direct_index() const { return bits_ & 0x3ffffff; }
+    /// Not for requests, whose handles name a pool as well.
+    constexpr uint32_t block() const { return bits_ >> 12 & 0x3fff; }
+    constexpr uint32_t slot() const { return bits_ & 0xfff; }
+
+private:
+    uint32_t bits_;
+};
+
+/// Every pooled object starts with these.
+namespace object_header {
+constexpr int64_t handle = 0;
+constexpr int64_t references = 4;
+constexpr int64_t next_free = 8;  ///< in a free slot
+constexpr int64_t request_kind = 8;
+}  // namespace object_header
+
+namespace request_kind {
+constexpr int32_t send = 1;
+constexpr int32_t receive = 2;
+constexpr int32_t persistent_send = 3;
+constexpr int32_t persistent_receive = 4;
+constexpr int32_t partitioned_send = 6;  ///< from 4.0
+constexpr int32_t partitioned_receive = 7;
+}  // namespace request_kind
+
+namespace status_field {
+constexpr int64_t count_low = 0;
+constexpr int64_t count_high_and_cancelled = 4;
+constexpr int64_t source = 8;
+constexpr int64_t tag = 12;
+}  // namespace status_field
+
+namespace context_bits {
+constexpr int32_t collective = 1;
+constexpr int32_t subcommunicator = 0xe;  ///< node, node roots, and the local side of an intercommunicator
+}  // namespace context_bits
+
+constexpr int32_t mpi_any_source = -2;
+constexpr int32_t mpi_any_tag = -1;
+constexpr int32_t mpi_proc_null = -1;
+constexpr int32_t mpi_thread_multiple = 3;
+constexpr int64_t mpi_name_capacity = 128;
+
+/// Blocking collectives use the tags up to this one; non-blocking ones count on from there.
+constexpr int32_t last_blocking_collective_tag = 30;
+
+constexpr int64_t most_vcis = 64;
+constexpr int32_t most_ranks = 1 << 24;
+
+}  // namespace mqdump
