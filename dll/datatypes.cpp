@@ -20,6 +20,13 @@ Datatype builtin(Handle handle) {
     return {size, "internal type"};
 }
 
+/// MPI_FLOAT_INT and its like have fixed handles too, though 5.0 keeps them outside the pool.
+std::optional<Datatype> pair(Handle handle, int64_t long_size) {
+    const std::array<Datatype, 4> pairs = {{{8, "MPI_FLOAT_INT"}, {12, "MPI_DOUBLE_INT"}, {long_size + 4, "MPI_LONG_INT"}, {6, "MPI_SHORT_INT"}}};
+    // The fifth holds a long double, whose size MQD does not tell.
+    return handle.direct_index() < pairs.size() ? std::optional(pairs[handle.direct_index()]) : std::nullopt;
+}
+
 }  // namespace
 
 const Datatype* Datatypes::find(const Reader& reader, Handle handle) {
@@ -36,6 +43,8 @@ std::optional<Datatype> Datatypes::read(const Reader& reader, Handle handle) {
         return builtin(handle);
     if (!pool_)
         pool_.emplace(reader, Field::datatype_pool, Handle::datatype);
+    if (handle.storage() == Handle::direct && !pool_->has_direct_slots())
+        return pair(handle, reader.target.pointer_size());
     const Copy type = reader.target.read(pool_->locate(reader, handle), pool_->stride());
     const int64_t size = type.word(reader.layout[Field::datatype_size]);
     if (type.u32(object_header::handle) != handle.bits() || type.i32(object_header::references) <= 0 || size < 0)

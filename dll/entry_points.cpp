@@ -106,7 +106,7 @@ const char* explanation(int code) {
     case mqdump_not_mpi:
         return "no MPI library is loaded";
     case mqdump_not_mpich:
-        return "the MPI library is not MPICH; use the plug-in that came with it";
+        return "the MPI library is Open MPI, not MPICH; use the plug-in that came with it (mqdump --plugin PATH)";
     case mqdump_no_layout:
         return "this MPICH has no debug information and its layout has not been learned; run 'mqdump learn PID' for "
                "one rank, or 'mqdump learn --library PATH', and try again";

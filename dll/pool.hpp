@@ -19,6 +19,7 @@ public:
     Pool(const Reader& reader, Field root, Handle::Kind kind);
 
     bool in_use() const { return in_use_; }
+    bool has_direct_slots() const { return direct_slots_ > 0; }
     int64_t stride() const { return stride_; }
 
     /// Every object in use. The records point into `storage`.

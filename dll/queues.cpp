@@ -51,7 +51,7 @@ mqdump_group published(const std::shared_ptr<const Group>& group) {
 
 Queues::Queues(const Target& target, const Library& library) {
     Scan scan(target, library);
-    for (const auto read : {read_ch3, read_self, read_ucx, read_generic, read_handshakes, read_libfabric, read_remaining,
+    for (const auto read : {read_ch3, read_self, read_ucx, read_handshakes, read_generic, read_libfabric, read_remaining,
                             read_parents, mark_incomplete_queues})
         scan.attempt([&] { read(scan); });
     take_operations(scan);

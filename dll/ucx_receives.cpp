@@ -13,6 +13,8 @@ constexpr int64_t bucket_table = queue_size;
 constexpr int64_t next_sequence = 32;
 constexpr int64_t bucket_count = 1024;
 
+constexpr size_t most_strangers = 16;
+
 /// Which receives still wait for a message. The rest have met theirs.
 class WaitingSet {
 public:
@@ -51,11 +53,15 @@ private:
         Address next = queue.pointer(0);
         for (Address link = queue.address(); link != tail;) {
             link = next;
-            const auto node = nodes_.find(link);
+            auto node = nodes_.find(link);
+            // MPICH posts a few receives of its own, with no request, while it connects to another job.
+            if (node == nodes_.end() && ++strangers_ <= most_strangers)
+                node = nodes_.emplace(link, Node{scan_.target.read_pointer(link), false}).first;
+            else
+                --unseen_;
             if (node == nodes_.end() || node->second.waiting)
                 throw Damage{"UCX's queue of receives is torn", link};
             node->second.waiting = true;
-            --unseen_;
             next = node->second.next;
         }
     }
@@ -63,6 +69,7 @@ private:
     Scan& scan_;
     std::map<Address, Node> nodes_;
     size_t unseen_;
+    size_t strangers_ = 0;
 };
 
 void set_buffer(const Layout& layout, mqdump_operation& operation, const Pair& pair) {

@@ -1,0 +1,75 @@
+// From a thread's unwound registers to what it is doing: which MPI call it is in, from where, and with what.
+#pragma once
+
+#include <span>
+
+#include "mqdump/layout_file.hpp"
+#include "rank.hpp"
+#include "registers.hpp"
+#include "target.hpp"
+
+namespace mqdump {
+
+enum class Origin : uint8_t {
+    program,
+    library,  ///< one that may hold the user's code
+    runtime,  ///< the C library, a transport or a thread pool
+    mpi
+};
+
+Origin origin_of_library(std::string_view file_name);
+
+/// What is known about the code in a process.
+class Code {
+public:
+    virtual ~Code() = default;
+    virtual Frame describe(Address address, bool with_line) = 0;
+    virtual Origin origin_of(Address address) = 0;
+};
+
+/// The C name of the MPI function behind any of its symbols, such as pmpi_recv_ or internal_Recv; empty for others.
+std::string mpi_name(std::string_view symbol);
+
+/// Where MPICH's bindings keep their arguments while they block. They keep them all, for their error messages.
+class CallSites {
+public:
+    CallSites() = default;
+    /// Reads the `calls.` entries of a layout file. `anchor` is the address of the anchor function.
+    CallSites(const LayoutFile& file, Address anchor);
+
+    bool empty() const { return sites_.empty(); }
+
+    struct Recovered {
+        std::string name;
+        Arguments arguments;
+        size_t frame = 0;
+    };
+    /// The innermost blocked call on a stack. Reads memory, so the thread must still be stopped.
+    std::optional<Recovered> recover(Target& memory, std::span<const Registers> stack) const;
+
+    /// A place is an offset from the stack pointer or, if negative, a register.
+    static constexpr int64_t in_register(int number) { return -1 - number; }
+
+private:
+    struct Site {
+        std::string name;
+        Address first;  ///< the return addresses at which the places hold
+        Address last;
+        std::map<std::string, int64_t, std::less<>> places;
+    };
+    std::vector<Site> sites_;
+};
+
+/// What has to be taken from a thread while it is stopped.
+struct StackSample {
+    StackSample(Target& memory, const CallSites& sites, std::vector<Registers> unwound);
+
+    std::vector<Registers> frames;
+    std::optional<CallSites::Recovered> call;
+    uint64_t caller_state = 0;
+};
+
+/// Names the frames and finds the MPI call. The thread may be running again.
+Thread describe_thread(Target& memory, Code& code, const StackSample& sample);
+
+}  // namespace mqdump

@@ -1,0 +1,130 @@
+#include "live_process.hpp"
+
+#include <charconv>
+#include <cstring>
+
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "error.hpp"
+#include "proc.hpp"
+
+namespace mqdump {
+namespace {
+
+/// Lines such as "7f00-7f10 r-xp 00001000 fe:00 1234    /usr/lib/libc.so.6".
+std::vector<Mapping> parse_maps(std::string_view text) {
+    std::vector<Mapping> mappings;
+    while (!text.empty()) {
+        std::string_view line = text.substr(0, text.find('\n'));
+        text.remove_prefix(std::min(text.size(), line.size() + 1));
+        const size_t path = line.ends_with("[vdso]") ? line.find('[') : line.find('/');
+        if (path == std::string_view::npos)
+            continue;
+        const char* cursor = line.data();
+        const auto next_number = [&](size_t skip) {
+            uint64_t value = 0;
+            cursor = std::from_chars(cursor + skip, line.data() + line.size(), value, 16).ptr;
+            return value;
+        };
+        mappings.push_back({Address(next_number(0)), Address(next_number(1)), next_number(std::strlen(" r-xp ")), std::string(line.substr(path))});
+    }
+    return mappings;
+}
+
+Address entry_point(pid_t pid) {
+    const std::string bytes = try_read_file(proc::path(pid, "auxv")).value_or("");
+    for (size_t at = 0; at + sizeof(Elf64_auxv_t) <= bytes.size(); at += sizeof(Elf64_auxv_t)) {
+        Elf64_auxv_t entry;
+        std::memcpy(&entry, &bytes[at], sizeof entry);
+        if (entry.a_type == AT_ENTRY)
+            return Address(entry.a_un.a_val);
+    }
+    return {};
+}
+
+}  // namespace
+
+std::string host_name() {
+    std::array<char, 256> name{};
+    gethostname(name.data(), name.size() - 1);
+    return name.data();
+}
+
+std::string explain_denial(pid_t pid) {
+    if (const auto owner = proc::owner(pid); owner && geteuid() != 0 && owner->uid != geteuid())
+        return fmt::format("process {} belongs to another user (uid {}); run mqdump as that user or as root", pid, owner->uid);
+    const int scope = proc::yama_scope().value_or(0);
+    if (scope >= 3)
+        return "ptrace is switched off until reboot (kernel.yama.ptrace_scope is 3); give mqdump core files instead";
+    if (scope > 0 && geteuid() != 0)
+        return fmt::format("ptrace of process {} is denied because kernel.yama.ptrace_scope is {}; {}have an administrator "
+                           "run 'sysctl kernel.yama.ptrace_scope=0'", pid, scope, scope == 1 ? "start the job under 'mqdump run', or " : "");
+    return fmt::format("ptrace of process {} is denied, though not by kernel.yama.ptrace_scope: the process is not dumpable, or a "
+                       "container or security policy forbids it; run mqdump with CAP_SYS_PTRACE", pid);
+}
+
+// Through its own root, a process in a container finds its own files.
+LiveProcess::LiveProcess(pid_t pid, Binaries& binaries) : Process(binaries, {proc::path(pid, "root"), "/"}) {
+    const auto maps = try_read_file(proc::path(pid, "maps"));
+    if (!maps && (errno == EACCES || errno == EPERM))
+        throw Error("{}", explain_denial(pid));
+    if (!maps)
+        throw Error("there is no process {} on this host; run mqdump with no target to find your MPI job", pid);
+    if (maps->empty())
+        throw Error("process {} has exited or is a kernel thread; run mqdump with no target to find your MPI job", pid);
+    identity_ = {.host = host_name(), .pid = pid, .program = proc::program(pid)};
+    environment_ = proc::environment(pid);
+    read_launcher_variables(environment_, identity_);
+    set_modules(parse_maps(*maps), entry_point(pid));
+}
+
+void LiveProcess::require_access() {
+    if (!modules().empty() && !read_value<char>(modules().front().start) && errno == EPERM)
+        throw Error("{}", explain_denial(pid()));
+}
+
+bool LiveProcess::read(Address address, std::span<std::byte> out) {
+    const iovec local{out.data(), out.size()};
+    const iovec remote{reinterpret_cast<void*>(address.value()), out.size()};  // NOLINT(performance-no-int-to-ptr)
+    return process_vm_readv(pid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(out.size());
+}
+
+std::vector<fs::path> LiveProcess::candidates(const Module& module) const {
+    if (!module.path.is_absolute())
+        return {};
+    // The plain path comes first because the probe loads it, and a library may find its parts relative to itself.
+    // The mapping's own link reaches a deleted file too, but only for a privileged user.
+    return {module.path, proc::path(pid(), "root") / module.path.relative_path(),
+            proc::path(pid(), "map_files") / fmt::format("{:x}-{:x}", module.start.value(), module.first_mapping_end.value())};
+}
+
+std::string LiveProcess::explain_missing(const Module& module, bool /*found_another*/) const {
+    return fmt::format("cannot read {}, neither as a file nor from process {}", printable(module.path.native()), pid());
+}
+
+std::optional<uint64_t> LiveProcess::tcp_traffic() const {
+    const File process(static_cast<int>(syscall(SYS_pidfd_open, pid(), 0)));
+    if (!process)
+        return std::nullopt;
+    uint64_t total = 0;
+    for (const int descriptor : proc::numbered_entries(proc::path(pid(), "fd"))) {
+        std::error_code ignored;
+        if (!fs::read_symlink(proc::path(pid(), "fd") / std::to_string(descriptor), ignored).native().starts_with("socket:"))
+            continue;
+        const File socket(static_cast<int>(syscall(SYS_pidfd_getfd, process.descriptor(), descriptor, 0)));
+        if (!socket && errno != EBADF)
+            return std::nullopt;
+        tcp_info info{};
+        socklen_t size = sizeof info;
+        if (getsockopt(socket.descriptor(), IPPROTO_TCP, TCP_INFO, &info, &size) == 0)
+            total += info.tcpi_bytes_received + info.tcpi_bytes_acked;
+    }
+    return total;
+}
+
+}  // namespace mqdump

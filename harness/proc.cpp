@@ -1,0 +1,69 @@
+#include "proc.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include <dirent.h>
+#include <fmt/format.h>
+
+namespace mqdump::proc {
+
+fs::path path(pid_t pid, std::string_view entry) {
+    return fmt::format("/proc/{}/{}", pid, entry);
+}
+
+std::vector<int> numbered_entries(const fs::path& folder) {
+    std::vector<int> numbers;
+    const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+    while (const dirent* entry = listing ? readdir(listing.get()) : nullptr)
+        if (entry->d_name[0] >= '0' && entry->d_name[0] <= '9')
+            numbers.push_back(static_cast<int>(std::strtol(entry->d_name, nullptr, 10)));
+    return numbers;
+}
+
+std::optional<Status> status(pid_t pid) {
+    const std::string text = try_read_file(fmt::format("/proc/{0}/task/{0}/stat", pid)).value_or("");
+    // The program's name comes first, in parentheses, and may hold anything.
+    const size_t name_end = text.rfind(')');
+    const auto fields = name_end == std::string::npos ? std::vector<std::string>() : split(std::string_view(text).substr(name_end + 1), ' ');
+    if (fields.size() < 20)
+        return std::nullopt;
+    return Status{fields[0][0], std::stoi(fields[1]), std::stoi(fields[3]), std::stoull(fields[19]), std::stoull(fields[11]) + std::stoull(fields[12])};
+}
+
+std::optional<long> status_field(pid_t pid, std::string_view name) {
+    const std::string text = try_read_file(path(pid, "status")).value_or("");
+    const size_t line = text.find(fmt::format("\n{}:", name));
+    return line == std::string::npos ? std::nullopt : std::optional(std::strtol(&text[line + name.size() + 2], nullptr, 10));
+}
+
+std::optional<Owner> owner(pid_t pid) {
+    const auto uid = status_field(pid, "Uid");
+    const auto gid = status_field(pid, "Gid");
+    return uid && gid ? std::optional(Owner{static_cast<uid_t>(*uid), static_cast<gid_t>(*gid)}) : std::nullopt;
+}
+
+std::vector<std::string> command_line(pid_t pid) {
+    return split(try_read_file(path(pid, "cmdline")).value_or(""), '\0');
+}
+
+std::string program(pid_t pid) {
+    const auto words = command_line(pid);
+    return words.empty() ? "" : words.front();
+}
+
+fs::path executable(pid_t pid) {
+    std::error_code ignored;
+    return fs::read_symlink(path(pid, "exe"), ignored);
+}
+
+Environment environment(pid_t pid) {
+    return parse_environment(split(try_read_file(path(pid, "environ")).value_or(""), '\0'));
+}
+
+std::optional<int> yama_scope() {
+    const auto text = try_read_file("/proc/sys/kernel/yama/ptrace_scope");
+    return text ? std::optional(static_cast<int>(std::strtol(text->c_str(), nullptr, 10))) : std::nullopt;
+}
+
+}  // namespace mqdump::proc

@@ -1,0 +1,42 @@
+// Small facts from /proc. A process may vanish at any moment, so each has an answer for that.
+#pragma once
+
+#include "process.hpp"
+
+namespace mqdump::proc {
+
+fs::path path(pid_t pid, std::string_view entry);
+/// The processes in /proc, a process's threads, or its descriptors.
+std::vector<int> numbered_entries(const fs::path& folder);
+
+struct Status {
+    char state = '?';
+    pid_t parent = 0;
+    pid_t session = 0;
+    uint64_t start_time = 0;
+    uint64_t run_ticks = 0;
+
+    bool has_exited() const { return state == 'Z' || state == 'X'; }
+};
+/// Of a process or of a thread.
+std::optional<Status> status(pid_t pid);
+
+/// A number from the `status` file, such as Tgid or TracerPid.
+std::optional<long> status_field(pid_t pid, std::string_view name);
+
+struct Owner {
+    uid_t uid;
+    gid_t gid;
+};
+std::optional<Owner> owner(pid_t pid);
+
+std::vector<std::string> command_line(pid_t pid);
+/// The first word of the command line.
+std::string program(pid_t pid);
+fs::path executable(pid_t pid);
+Environment environment(pid_t pid);
+
+/// None on a kernel without Yama.
+std::optional<int> yama_scope();
+
+}  // namespace mqdump::proc

@@ -1,0 +1,182 @@
+// The plain records of one look at one rank. Everything after the harness works from these alone.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mqdump/group.hpp"
+
+namespace mqdump {
+
+/// Stand-ins for a rank, tag, size or count.
+constexpr int32_t any = MQDUMP_ANY;
+constexpr int32_t unknown = MQDUMP_UNKNOWN;
+
+enum class Queue : uint8_t { sends, receives, unexpected };
+enum class State : uint8_t { pending, matched, complete, cancelled, inactive, handshake };
+enum class Role : uint8_t { user, internal, orphan };
+enum class Engine : uint8_t { none, ch3, generic, self, ucx, libfabric };
+
+static_assert(static_cast<int>(Queue::unexpected) == mqs_unexpected_messages);
+static_assert(static_cast<int>(State::handshake) == mqdump_state_handshake);
+static_assert(static_cast<int>(Role::orphan) == mqdump_role_orphan);
+static_assert(static_cast<int>(Engine::libfabric) == mqdump_engine_libfabric);
+
+struct Communicator {
+    uint64_t id = 0;  ///< the same in every member
+    std::string name;
+    uint32_t handle = 0;
+    int32_t send_context = unknown;
+    int32_t receive_context = unknown;
+    int32_t rank = unknown;
+    int32_t size = 0;
+    int32_t parent = -1;
+    Role role = Role::user;
+    uint8_t incomplete = 0;
+    std::shared_ptr<const Group> group;         ///< null if the plug-in does not tell
+    std::shared_ptr<const Group> remote_group;  ///< of an intercommunicator
+
+    /// The group that ranks in operations refer to.
+    const Group* peers() const { return remote_group ? remote_group.get() : group.get(); }
+    bool sees_all(Queue queue) const { return (incomplete >> static_cast<int>(queue) & 1) == 0; }
+    bool operator==(const Communicator&) const = default;
+};
+
+struct Operation {
+    int32_t communicator = 0;  ///< index in the rank's list
+    Queue queue = Queue::receives;
+    State state = State::pending;
+    Engine engine = Engine::none;
+    uint8_t flags = 0;
+    int32_t peer = unknown;
+    int32_t world_peer = unknown;
+    int32_t peer_world = unknown;  ///< set if the peer is in another world, made by MPI_Comm_spawn
+    int32_t tag = unknown;
+    int64_t bytes = unknown;
+    int64_t count = unknown;
+    std::string datatype;
+    std::string step;
+    uint32_t handle = 0;
+    uint64_t request = 0;
+    uint64_t peer_request = 0;
+    uint64_t buffer = 0;
+
+    bool has(int flag) const { return (flags & flag) != 0; }
+    bool is_collective() const { return has(mqdump_flag_collective); }
+    bool is_unfinished() const { return state == State::pending || state == State::matched; }
+    /// An unfinished message of the program's own.
+    bool is_queued() const { return is_unfinished() && !is_collective(); }
+    bool operator==(const Operation&) const = default;
+};
+
+struct Frame {
+    std::string function;  ///< empty if it has no symbol
+    std::string module;    ///< file name, without folders
+    uint64_t offset = 0;   ///< in the module
+    std::string file;
+    int32_t line = 0;
+
+    bool operator==(const Frame&) const = default;
+};
+
+/// The arguments of a blocked call, as far as they could be recovered. Handles and ranks are the program's own.
+struct Arguments {
+    std::optional<uint32_t> communicator;
+    std::optional<int32_t> peer;  ///< the root, in a collective
+    std::optional<int32_t> tag;
+    std::optional<int32_t> count;
+    std::optional<std::vector<uint32_t>> requests;
+
+    bool operator==(const Arguments&) const = default;
+};
+
+/// The MPI call that a thread is in.
+struct Call {
+    std::string name;  ///< such as MPI_Recv; empty if it could not be named
+    Frame caller;
+    Arguments arguments;
+
+    bool operator==(const Call&) const = default;
+};
+
+enum class Activity : uint8_t {
+    computing,  ///< in the program's own code
+    in_mpi,
+    joining,  ///< waits for another thread of the process
+    helper,   ///< belongs to a library, and runs nothing of the program's
+    unreadable ///< could not be unwound
+};
+
+struct Thread {
+    int32_t id = 0;
+    Activity activity = Activity::unreadable;
+    std::optional<Call> call;
+    std::vector<Frame> frames;  ///< innermost first
+    uint64_t run_time = 0;      ///< nanoseconds on a processor; 0 unless the process is alive
+    bool sleeping = false;
+    uint64_t caller_state = 0;  ///< a digest of the caller's saved registers
+
+    bool operator==(const Thread&) const = default;
+};
+
+enum class Phase : uint8_t {
+    unread,  ///< nothing is known but, perhaps, why
+    before_init,
+    running,
+    finalized,
+    gone
+};
+
+/// Who a process is, as the system and the launcher tell it.
+struct Identity {
+    std::string host;
+    int32_t pid = 0;
+    std::string program;
+    int32_t launcher_rank = unknown;
+    int32_t launcher_size = unknown;
+    bool spawned = false;
+    bool stopped = false;  ///< by a signal or another debugger
+    int32_t fatal_signal = 0;
+
+    bool operator==(const Identity&) const = default;
+};
+
+struct Rank {
+    Identity process;
+    std::string source;  ///< the file that it was read from, if any
+    Phase phase = Phase::unread;
+    std::string problem;  ///< why it is unread, or what is damaged
+    std::string job_name;
+    int32_t world = 0;
+    int32_t rank = unknown;
+    int32_t world_size = unknown;
+    int32_t thread_level = unknown;
+    Engine network = Engine::none;
+    bool shared_memory = false;
+    bool undelivered = false;  ///< messages wait in shared memory that it has not looked at
+    bool trusted = true;       ///< false if another plug-in read it
+    bool counts_tcp = false;   ///< `movement` covers its TCP sockets, and they have carried traffic
+    uint64_t movement = 0;     ///< changes when it communicates
+    std::vector<Communicator> communicators;
+    std::vector<Operation> operations;  ///< by communicator, then queue, then matching order
+    std::vector<Thread> threads;
+
+    const Communicator& communicator_of(const Operation& operation) const {
+        return communicators[static_cast<size_t>(operation.communicator)];
+    }
+    /// The program's communicator that an operation serves, which for collectives may not be the one it travels on.
+    const Communicator& owner_of(const Operation& operation) const {
+        const Communicator& comm = communicator_of(operation);
+        return comm.parent < 0 ? comm : communicators[static_cast<size_t>(comm.parent)];
+    }
+    const Communicator* find_communicator(uint32_t handle) const {
+        for (const Communicator& comm : communicators)
+            if (comm.handle == handle && comm.role == Role::user)
+                return &comm;
+        return nullptr;
+    }
+};
+
+}  // namespace mqdump

@@ -1,0 +1,83 @@
+"""The MPICH builds under test, and the fixture programs compiled against each."""
+
+import fcntl
+import os
+import subprocess
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("MQDUMP_BUILD", ROOT / "build")).resolve()
+CACHE = Path(
+    os.environ.get("MQDUMP_MPICH_CACHE")
+    or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mqdump-mpich")
+)
+# Without this, only Debian's MPICH is used. With it, a build that is missing is a failure.
+EVERY_BUILD = os.environ.get("MQDUMP_EVERY_BUILD") == "1"
+
+
+@dataclass(frozen=True)
+class Build:
+    name: str
+
+    @property
+    def prefix(self):
+        if self.name == "debian":
+            return Path("/usr")
+        assert (CACHE / self.name / ".complete").exists(), f"run fixtures/get-mpich {self.name}"
+        return CACHE / self.name
+
+    @property
+    def mpiexec(self):
+        return self.prefix / "bin/mpiexec.hydra"
+
+    @property
+    def library(self):
+        if self.name == "debian":
+            return Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"), "libmpich.so.12").resolve()
+        return (self.prefix / "lib/libmpi.so.12").resolve()
+
+    def compile(self, source, output, *flags):
+        wrapper = {".c": "mpicc", ".cpp": "mpicxx", ".f90": "mpifort"}[source.suffix]
+        wrapper = self.prefix / "bin" / (wrapper + (".mpich" if self.name == "debian" else ""))
+        compilers = {"MPICH_CC": "gcc", "MPICH_CXX": "g++", "MPICH_FC": "gfortran"}
+        # Without sibling calls, each MPI call has a line of its own in the program.
+        options = ["-g", "-O2", "-fno-optimize-sibling-calls", "-fno-crossjumping", "-fno-ipa-icf", "-pthread"]
+        rpath = [] if self.name == "debian" else [f"-Wl,-rpath,{self.prefix}/lib"]
+        command = [wrapper, *options, source, "-o", output, *rpath, *flags]
+        subprocess.run(command, env={**os.environ, **compilers}, check=True, timeout=120)
+        return output
+
+    def program(self, name):
+        source = ROOT / "fixtures" / (name if "." in name else f"{name}.c")
+        output = BUILD / "fixtures" / self.name / source.name.replace(".c", "", source.suffix == ".c").replace(".", "_")
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with open(output.parent / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            newest = max(path.stat().st_mtime for path in (source, source.with_name("fixture.h"), Path(__file__)))
+            if not output.exists() or output.stat().st_mtime < newest:
+                self.compile(source, output)
+        return output
+
+
+DEBIAN = Build("debian")
+CH3_DEBUGINFO = Build("src-4.0.2-ch3-debuginfo")
+CH3_OPTIMISED = Build("src-4.0.2-ch3-O2")
+OFI_DEBUGINFO = Build("src-4.2.1-ofi-debuginfo")
+WITH_DWARF = [CH3_DEBUGINFO, CH3_OPTIMISED, OFI_DEBUGINFO]
+CONDA = {
+    version: Build(f"conda-{version}")
+    for version in ("3.2.1", "3.3.2", "3.4.3", "4.0.3", "4.1.2", "4.2.3", "4.3.2", "5.0.2")
+}
+STOCK = [DEBIAN, *CONDA.values()]
+# One for each matching engine: UCX, ch3, and ch4's shared memory.
+ENGINES = [DEBIAN, CONDA["4.0.3"], CONDA["5.0.2"]]
+
+
+def on(*builds):
+    """Runs a test once for each build, as its `build` argument."""
+    marks = {build: [] if build == DEBIAN else [pytest.mark.every_build] for build in builds}
+    return pytest.mark.parametrize("build", [pytest.param(each, id=each.name, marks=marks[each]) for each in builds])

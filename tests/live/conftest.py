@@ -1,0 +1,40 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from builds import EVERY_BUILD
+
+pytest.register_assert_rewrite("jobs", "truth", "cluster")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "every_build: needs more than Debian's MPICH; runs with MQDUMP_EVERY_BUILD=1")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not EVERY_BUILD:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("every_build")])
+        items[:] = [item for item in items if not item.get_closest_marker("every_build")]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    """Each run learns its layouts afresh, and nothing reaches for the network."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["DEBUGINFOD_URLS"] = ""
+
+
+@pytest.fixture
+def empty_cache(tmp_path):
+    return {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+
+
+@pytest.fixture
+def open_folder():
+    """A folder that another user can reach, unlike pytest's own."""
+    folder = Path(tempfile.mkdtemp(prefix="mqdump-test-"))
+    folder.chmod(0o777)
+    yield folder
+    shutil.rmtree(folder)

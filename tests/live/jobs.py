@@ -1,0 +1,205 @@
+"""Starting real MPI jobs, and running mqdump on them."""
+
+import contextlib
+import json
+import os
+import resource
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from builds import BUILD
+
+PREFIX = Path(os.environ.get("MQDUMP_PREFIX", BUILD)).resolve()
+MQDUMP = PREFIX / "bin/mqdump"
+# MPI traffic stays on this machine.
+LOCAL_ONLY = {
+    "UCX_TLS": "self,sm",
+    "FI_TCP_IFACE": "lo",
+    "FI_SOCKETS_IFACE": "lo",
+    "FI_NET_IFACE": "lo",
+    "HWLOC_COMPONENTS": "-pci,-linuxio",
+}
+LOCAL_LAUNCH = ["-launcher", "fork", "-hosts", "127.0.0.1"]
+
+
+def wait_until(condition, what, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.01)
+    return result
+
+
+def state_of(pid):
+    """The letter that ps shows, or None if there is no such process."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0].decode()
+    return None
+
+
+def descendants(pid):
+    children = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, IndexError):
+            children.setdefault(int(stat.read_bytes().rpartition(b")")[2].split()[1]), []).append(int(stat.parent.name))
+    family = list(children.get(pid, []))
+    for member in family:
+        family.extend(children.get(member, []))
+    return family
+
+
+def end_family(process):
+    """Kills a process that a test started, with everything below it."""
+    family = [process.pid, *descendants(process.pid)] if process.poll() is None else []
+    for pid in family:
+        with contextlib.suppress(OSError):
+            # MPICH 5.0 removes these files only in MPI_Finalize.
+            for line in Path(f"/proc/{pid}/maps").read_bytes().splitlines():
+                if b"/dev/shm/mpich_" in line:
+                    Path(os.fsdecode(line[line.index(b"/dev/shm") :])).unlink(missing_ok=True)
+    for pid in reversed(family):
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+    process.wait()
+
+
+def run(*words, env=None, timeout=120, **options):
+    options.setdefault("errors", "surrogateescape")
+    options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
+    return subprocess.run(
+        [str(word) for word in words], env={**os.environ, **(env or {})}, capture_output=True, timeout=timeout, check=False, **options
+    )
+
+
+def mqdump(*words, **options):
+    return run(MQDUMP, *words, **options)
+
+
+def report(*words, confirm=0, **options):
+    """The JSON report, after checking that the exit status agrees with the verdict."""
+    done = mqdump(*words, "--format", "json", "--confirm", confirm, **options)
+    assert done.returncode in (0, 1), done.stderr
+    document = json.loads(done.stdout)
+    assert done.returncode == document["verdict"].endswith("deadlock")
+    return document
+
+
+def refusal(*words, **options):
+    """The message of a run that must fail."""
+    done = mqdump(*words, **options)
+    assert (done.returncode, done.stdout) == (2, ""), done.stderr
+    return done.stderr
+
+
+def communicator(rank, name):
+    (found,) = [each for each in rank["communicators"] if each["name"] == name]
+    return found
+
+
+def envelopes(operations):
+    return [(each["peer"], each["world_peer"], each["tag"], each["bytes"]) for each in operations]
+
+
+def cause(document):
+    first = document["findings"][0]
+    return document["verdict"], first["kind"], first["ranks"]
+
+
+class Job:
+    """A fixture program under mpiexec. Entering waits until every rank is ready."""
+
+    def __init__(self, build, program, *arguments, ranks=4, env=None, wrapper=(), launch=LOCAL_LAUNCH, under=(), **popen):
+        self.ranks = ranks
+        self.scratch = tempfile.TemporaryDirectory(prefix="mqdump-job-")
+        self.folder = Path(self.scratch.name)
+        self.folder.chmod(0o777)
+        path = program if isinstance(program, Path) else build.program(program)
+        command = [*under, build.mpiexec, *launch, "-disable-auto-cleanup", "-n", ranks, *wrapper, path, self.folder, *arguments]
+        with open(self.folder / "output", "w") as output:
+            popen = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, **popen}
+            self.process = subprocess.Popen(
+                [str(word) for word in command], env={**os.environ, **LOCAL_ONLY, **(env or {})}, cwd=self.folder, **popen
+            )
+        self.pid = self.process.pid
+        self.pids = []
+
+    def __enter__(self):
+        try:
+            self.pids = self.wait_for("ready")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        end_family(self.process)
+        self.scratch.cleanup()
+
+    @property
+    def output(self):
+        return (self.folder / "output").read_text(errors="replace")
+
+    def wait_for(self, stem):
+        """The pids that the ranks write as they reach this point."""
+
+        def all_there():
+            has_ended = self.process.poll() is not None
+            paths = [self.folder / f"{stem}.{rank}" for rank in range(self.ranks)]
+            texts = [path.read_text() if path.exists() else "" for path in paths]
+            assert all(texts) or not has_ended, self.output
+            return all(texts) and [int(text) for text in texts]
+
+        return wait_until(all_there, f"{stem} from every rank")
+
+    def tell(self, stem):
+        (self.folder / f"{stem}.0").touch()
+
+    def truth(self, rank):
+        return [json.loads(line) for line in (self.folder / f"truth.{rank}").read_text().splitlines()]
+
+    def finish(self):
+        """Stops a healthy loop, which must have got its results right."""
+        self.tell("stop")
+        assert self.process.wait(60) == 0, self.output
+        assert "right after" in self.output
+
+    def gcore(self, ranks=None):
+        folder = self.folder / "gcores"
+        folder.mkdir(exist_ok=True)
+        for rank in range(self.ranks) if ranks is None else ranks:
+            commands = ["-ex", f"attach {self.pids[rank]}", "-ex", f"gcore {folder}/core.{rank}"]
+            done = run("gdb", "-nx", "-batch", "--readnever", *commands)
+            assert (folder / f"core.{rank}").exists(), done.stderr
+        return folder
+
+    def dump_core(self, rank, kill):
+        """Has the kernel write one rank's core, which ends that rank."""
+        folder = self.folder / "cores"
+        folder.mkdir(exist_ok=True)
+        resource.prlimit(self.pids[rank], resource.RLIMIT_CORE, (resource.RLIM_INFINITY,) * 2)
+        kill()
+        wait_until(lambda: state_of(self.pids[rank]) in (None, "Z"), "a core")
+        (core,) = [path for path in self.folder.glob("core*") if path.is_file()]
+        core.rename(folder / f"core.{rank}")
+        return folder
+
+    def cores(self):
+        """Cores of every living rank, all of one moment. Where the kernel's go elsewhere, gcore writes them."""
+        alive = [rank for rank in range(self.ranks) if state_of(self.pids[rank]) not in (None, "Z")]
+        if not kernel_writes_cores():
+            return self.gcore(alive)
+        for pid in descendants(self.pid):
+            os.kill(pid, signal.SIGSTOP)
+        for rank in alive:
+            wait_until(lambda rank=rank: state_of(self.pids[rank]) == "T", "a rank to stop")
+        for rank in alive:
+            self.dump_core(rank, lambda rank=rank: [os.kill(self.pids[rank], each) for each in (signal.SIGABRT, signal.SIGCONT)])
+        return self.folder / "cores"
+
+
+def kernel_writes_cores():
+    pattern = Path("/proc/sys/kernel/core_pattern").read_text()
+    return pattern.startswith("core") and resource.getrlimit(resource.RLIMIT_CORE)[1] == resource.RLIM_INFINITY

@@ -1,0 +1,97 @@
+"""Whole jobs, read exactly as the planted fixture says that it left them."""
+
+import os
+
+import pytest
+from builds import CONDA, DEBIAN, OFI_DEBUGINFO, STOCK, WITH_DWARF, on
+from jobs import Job, mqdump, report
+from truth import check_job, check_rank
+
+SEEDS = range(1, 1 + int(os.environ.get("MQDUMP_SEEDS", "20")))
+NETWORK = {"MPIR_CVAR_NOLOCAL": "1"}
+MIXED = {"MPIR_CVAR_NUM_CLIQUES": "2"}
+LIBFABRIC = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FIXTURE_MAY_NOT_ARRIVE": "1"}
+
+
+def snapshot_of(job, *targets):
+    path = job.folder / "job.snapshot"
+    assert mqdump("capture", *targets, "-o", path).returncode == 0
+    return path
+
+
+@on(*WITH_DWARF)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_debug_information_gives_every_operation(build, seed, empty_cache):
+    with Job(build, "planted", seed) as job:
+        check_job(report(job.pid, env=empty_cache), job)
+        check_job(report(snapshot_of(job, job.pid), env=empty_cache), job)
+        check_job(report(job.cores(), env=empty_cache), job)
+    assert not os.path.exists(empty_cache["XDG_CACHE_HOME"]), "nothing should have been learned"
+
+
+@on(*STOCK)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_learned_layout_gives_every_operation(build, seed):
+    with Job(build, "planted", seed) as job:
+        check_job(report(job.pid), job)
+
+
+@on(*STOCK, OFI_DEBUGINFO)
+def test_gcore_and_snapshots_of_it(build, empty_cache):
+    with Job(build, "planted", 21) as job:
+        cores = job.gcore()
+        path = {"PATH": f"{build.prefix}/bin:{os.environ['PATH']}"}
+        check_job(report(cores, env=path), job)
+        # A snapshot carries its layout.
+        check_job(report(snapshot_of(job, cores), env=empty_cache), job)
+        check_job(report(job.cores(), env=path), job)
+
+
+@on(CONDA["4.3.2"], CONDA["5.0.2"])
+@pytest.mark.parametrize("path", [NETWORK, MIXED], ids=["ucx", "mixed"])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_over_the_network(build, path, seed):
+    with Job(build, "planted", seed, env=path) as job:
+        check_job(report(job.pid), job)
+
+
+@on(CONDA["4.2.3"], CONDA["4.3.2"], CONDA["5.0.2"])
+@pytest.mark.parametrize("path", [{}, MIXED], ids=["local", "mixed"])
+def test_several_vcis(build, path):
+    with Job(build, "planted", 3, env={"MPIR_CVAR_CH4_NUM_VCIS": "3", "MPIR_CVAR_CH4_NETMOD": "ucx", **path}) as job:
+        check_job(report(job.pid), job)
+
+
+@on(OFI_DEBUGINFO, CONDA["4.1.2"])
+def test_several_vcis_beside_libfabric(build):
+    with Job(build, "planted", 4, env={"MPIR_CVAR_CH4_NUM_VCIS": "2"}) as job:
+        check_job(report(job.pid), job)
+
+
+@on(DEBIAN, CONDA["4.3.2"], CONDA["5.0.2"])
+@pytest.mark.parametrize("setting", ["UCX_PROTO_ENABLE=y", "UCX_PROTO_ENABLE=n", "UCX_RNDV_THRESH=inf", "UCX_TLS=tcp,self"])
+@pytest.mark.parametrize("seed", SEEDS[:2])
+def test_other_ucx_protocols_are_never_misread(build, setting, seed):
+    with Job(build, "planted", seed, env=dict([setting.split("=")], UCX_NET_DEVICES="lo", **NETWORK)) as job:
+        check_job(report(job.pid), job, exactly=False)
+
+
+@on(OFI_DEBUGINFO, CONDA["4.1.2"], CONDA["4.2.3"], CONDA["4.3.2"], CONDA["5.0.2"])
+@pytest.mark.parametrize("path", [NETWORK, MIXED], ids=["network", "mixed"])
+def test_libfabric_is_right_or_unknown(build, path):
+    with Job(build, "planted", 5, env={**LIBFABRIC, **path}) as job:
+        document = report(job.pid)
+        check_job(document, job, exactly=False)
+    world = document["ranks"][0]["communicators"][0]
+    assert world["unexpected"] is None
+    assert world["receives"]
+    assert any("libfabric" in note for note in document["notes"])
+
+
+@on(CONDA["4.1.2"], CONDA["5.0.2"])
+def test_one_rank_alone_does_not_guess_its_shared_memory_sends(build):
+    with Job(build, "planted", 6) as job:
+        document = report(job.pids[2])
+        (rank,) = document["ranks"]
+        check_rank(document, rank, job.truth(2), exactly=False)
+    assert any(send["tag"] is None for send in rank["communicators"][0]["sends"])

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "command/commands.hpp"
+
+namespace mqdump {
+
+/// The last look at a job, and what the looks before it showed.
+struct Examination {
+    Job job;
+    Evidence evidence;
+};
+
+/// Looks at a job once and, if it is live and something waits, until `confirm` has settled the matter. Throws Error.
+Examination examine(Source& source, Seconds confirm);
+
+/// Renders a report as the options ask, and writes it.
+void write_report(const Options& options, const Job& job, const Diagnosis& diagnosis);
+
+/// To a file or, with no name or "-", to standard output. Throws Error.
+void write_output(const fs::path& path, std::string_view text, mode_t mode = 0666);
+/// Throws Error if writing there would destroy one of the targets or another core, or cannot work.
+void check_output(const fs::path& path, const Access& access);
+bool wants_colour(const fs::path& output);
+
+}  // namespace mqdump

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "command/commands.hpp"
+#include "gather/discovery.hpp"
+
+namespace mqdump {
+
+/// One rank that stands for its job's MPI library, for the commands that are about the library.
+struct Subject {
+    std::unique_ptr<Process> process;
+    bool is_live = false;
+    std::vector<ThreadState> threads;  ///< of a core
+    Launch launch;
+
+    Recipe recipe() const { return is_live ? Recipe::for_live(*process) : Recipe::for_core(*process); }
+};
+
+/// None if there is no target and the user has no job on this host. Throws Error.
+std::optional<Subject> find_subject(const Access& access, Toolkit& toolkit);
+
+/// The library that `--library` names, or else that of the MPI on the PATH. Throws Error.
+fs::path chosen_library(const Options& options);
+
+}  // namespace mqdump

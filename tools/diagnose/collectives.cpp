@@ -1,0 +1,152 @@
+#include <set>
+
+#include "diagnose/wait_builder.hpp"
+#include "mqdump/mpich_abi.hpp"
+
+namespace mqdump {
+namespace {
+
+const CommKey unknown_communicator{-1, 0};
+
+/// Listing who is absent takes a pass over the communicator, for each party on it.
+constexpr size_t most_parties = 64;
+
+/// Non-blocking collectives count their tags on from the blocking ones'. Communicator creation sets a high bit.
+bool is_of_blocking_collective(const Operation& operation) {
+    constexpr int32_t lowest_creation_tag = 1 << 22;
+    return operation.is_collective() && operation.queue != Queue::unexpected && operation.is_unfinished() &&
+           !operation.has(mqdump_flag_whole_collective) &&
+           (operation.tag <= last_blocking_collective_tag || operation.tag >= lowest_creation_tag);
+}
+
+/// With several threads in MPI, requests do not say whose they are.
+bool has_one_call(const Rank& rank) {
+    return std::count_if(rank.threads.begin(), rank.threads.end(), [](const Thread& thread) { return thread.call.has_value(); }) == 1;
+}
+
+const Communicator* communicator_of(const Rank& rank, const Call& call) {
+    if (call.arguments.communicator)
+        return rank.find_communicator(*call.arguments.communicator);
+    for (const Operation& operation : rank.operations)
+        if (is_of_blocking_collective(operation) && has_one_call(rank) && rank.owner_of(operation).group)
+            return &rank.owner_of(operation);
+    return nullptr;
+}
+
+/// A collective with no request may be waiting on shared memory, or may be busy combining a large buffer.
+bool may_be_computing(const Rank& rank, const Call& call) {
+    constexpr int32_t quick_count = 1 << 16;
+    const bool carries_data = call.name != "MPI_Barrier" && !call.name.starts_with("MPI_Comm_") && !call.name.starts_with("MPI_Cart_") &&
+                              !call.name.starts_with("MPI_Win_");
+    if (!carries_data || call.arguments.count.value_or(INT32_MAX) <= quick_count)
+        return false;
+    const auto polls = [](const Frame& frame) {
+        return frame.function.find("rogress") != std::string::npos || frame.function.find("release_gather") != std::string::npos;
+    };
+    return std::none_of(rank.threads.begin(), rank.threads.end(), [&](const Thread& thread) {
+        return thread.call && &*thread.call == &call && std::any_of(thread.frames.begin(), thread.frames.end(), polls);
+    });
+}
+
+}  // namespace
+
+void WaitBuilder::join_party(const Rank& rank, Wait& wait) {
+    const Call& call = *wait.call;
+    if (!is_collective(kind_of(call)))
+        return;
+    const Communicator* comm = communicator_of(rank, call);
+    const CommKey key = comm != nullptr ? job_.key_of(rank, *comm) : unknown_communicator;
+    // On an intercommunicator, the members rightly name the root in three different ways.
+    const int32_t root = has_root(call) && comm != nullptr && !comm->remote_group ? call.arguments.peer.value_or(unknown) : unknown;
+    const auto [entry, is_new] = waits_.parties.try_emplace({key, call.name, root}, Party{call.name, comm, root, {}});
+    parties_per_communicator_[key] += is_new ? 1 : 0;
+    entry->second.members.push_back(wait.node);
+    wait.party = &entry->second;
+}
+
+/// Those that may be in the very same call. While one of them can act, the others may yet be released, even if some
+/// member has already left.
+Vertex WaitBuilder::companions_of(const Party& party) {
+    const auto [entry, is_new] = companions_.try_emplace(&party, 0);
+    if (!is_new)
+        return entry->second;
+    const Vertex vertex = entry->second = set_of(Rule::one, party.members, Link::escape);
+    if (const auto unplaced = waits_.parties.find({unknown_communicator, party.call, unknown});
+        unplaced != waits_.parties.end() && &unplaced->second != &party)
+        graph_.link(vertex, companions_of(unplaced->second), Link::escape);
+    return vertex;
+}
+
+/// The members that are not in this party. -1 if there are none.
+Vertex WaitBuilder::absent_from(const Rank& rank, const Wait& wait, Rule rule) {
+    const Party& party = *wait.party;
+    if (const auto known = absent_.find(&party); known != absent_.end())
+        return known->second;
+    const Communicator* comm = communicator_of(rank, *wait.call);
+    if (comm != nullptr && parties_per_communicator_[job_.key_of(rank, *comm)] > most_parties)
+        return anyone_in(rank, comm);
+
+    std::vector<Node> members;
+    for (Node node = 0; comm == nullptr && node < job_.size(); ++node)
+        members.push_back(node);
+    for (const auto& group : {comm != nullptr ? comm->group : nullptr, comm != nullptr ? comm->remote_group : nullptr})
+        for (const Node node : group ? job_.members(rank, *comm, *group) : std::vector<Node>())
+            members.push_back(node);
+    // A member that was not read may be in this very call, and may be about to release it.
+    if (std::any_of(members.begin(), members.end(), [&](Node node) { return node < 0 || waits_.standing_of(node) == Standing::unread; }))
+        rule = Rule::one;
+    const std::set<Node> present(party.members.begin(), party.members.end());
+    std::erase_if(members, [&](Node node) { return present.contains(node); });
+    return absent_[&party] = members.empty() ? -1 : set_of(comm != nullptr ? rule : Rule::one, members);
+}
+
+Vertex WaitBuilder::for_collective(const Rank& rank, Wait& wait) {
+    const Party* party = wait.party;
+    const auto is_own = [&](const Operation& operation) {
+        return is_of_blocking_collective(operation) &&
+               (has_one_call(rank) || (party != nullptr && &rank.owner_of(operation) == communicator_of(rank, *wait.call)));
+    };
+    const bool has_requests = std::any_of(rank.operations.begin(), rank.operations.end(), is_own);
+    const auto by_requests = [&] { return for_each_operation(rank, wait, Rule::all, is_own); };
+    // Any other call, such as MPI_File_open, is known to wait only if it has collective messages pending.
+    if (party == nullptr)
+        return by_requests();
+    if (!has_requests && may_be_computing(rank, *wait.call))
+        return graph_.add(Rule::free);
+
+    const bool needs_everyone = kind_of(*wait.call) == CallKind::synchronizing;
+    const Vertex absent = absent_from(rank, wait, needs_everyone ? Rule::all : Rule::one);
+    const bool roots_may_differ = has_root(*wait.call) && party->root == unknown;
+    const Vertex vertex = graph_.add(Rule::one);
+    graph_.link(vertex, companions_of(*party), Link::escape);
+    if (has_requests && (absent < 0 ? roots_may_differ : !needs_everyone)) {
+        graph_.link(vertex, by_requests());
+    } else if (absent >= 0) {
+        graph_.link(vertex, absent);
+        // A step that is under way will change the picture.
+        if (const auto under_way = [&](const Operation& operation) { return is_own(operation) && operation.state == State::matched; };
+            std::any_of(rank.operations.begin(), rank.operations.end(), under_way))
+            graph_.set_rule(vertex, Rule::free);
+    } else {
+        // Everyone has arrived.
+        graph_.set_rule(vertex, Rule::free);
+        graph_.link(vertex, by_requests(), Link::hint);
+    }
+    return vertex;
+}
+
+Vertex WaitBuilder::for_nonblocking_collective(const Rank& rank, Wait& wait, const Operation& whole) {
+    const Communicator& comm = rank.owner_of(whole);
+    const bool is_placed = comm.role != Role::orphan;
+    // Which call started it is not recorded, nor which messages are its own if the communicator has several going.
+    const auto [entry, is_new] = waits_.parties.try_emplace({is_placed ? job_.key_of(rank, comm) : unknown_communicator, "", unknown},
+                                                            Party{"a non-blocking collective", is_placed ? &comm : nullptr, unknown, {}});
+    if (std::exchange(wait.party, &entry->second) != &entry->second)
+        entry->second.members.push_back(wait.node);
+    return for_each_operation(rank, wait, Rule::one, [&](const Operation& operation) {
+        return operation.has(mqdump_flag_collective | mqdump_flag_maybe_collective) && !operation.has(mqdump_flag_whole_collective) &&
+               (!is_placed || &rank.owner_of(operation) == &comm || rank.owner_of(operation).role == Role::orphan);
+    });
+}
+
+}  // namespace mqdump

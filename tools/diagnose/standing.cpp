@@ -1,0 +1,47 @@
+#include "diagnose/standing.hpp"
+
+#include "diagnose/call_kind.hpp"
+#include "mqdump/mpich_abi.hpp"
+
+namespace mqdump {
+
+const Call* main_call_of(const Rank& rank) {
+    for (const Thread& thread : rank.threads)
+        if (thread.call)
+            return &*thread.call;
+    return nullptr;
+}
+
+Standing standing_of(const Rank* rank, Motion motion, bool polls) {
+    if (rank == nullptr || rank->phase == Phase::unread || !rank->trusted)
+        return Standing::unread;
+    if (rank->phase == Phase::gone)
+        return Standing::gone;
+    if (rank->process.stopped && !rank->threads.empty())
+        return Standing::stopped;
+    if (rank->phase == Phase::before_init)
+        return Standing::starting;
+
+    const auto any_thread = [&](auto is) { return std::any_of(rank->threads.begin(), rank->threads.end(), is); };
+    const auto any_call = [&](CallKind kind) { return any_thread([&](const Thread& thread) { return thread.call && kind_of(*thread.call) == kind; }); };
+    if (rank->phase == Phase::finalized || any_call(CallKind::finalize))
+        return Standing::finalizing;
+    if (rank->process.stopped)
+        return Standing::stopped;
+    if (polls || any_call(CallKind::poll))
+        return Standing::polling;
+
+    // Below MPI_THREAD_MULTIPLE, no other thread may call MPI while one is blocked in it.
+    const bool in_mpi = main_call_of(*rank) != nullptr;
+    const bool others_count = !in_mpi || rank->thread_level == unknown || rank->thread_level >= mpi_thread_multiple;
+    if (others_count && any_thread([](const Thread& thread) { return thread.activity == Activity::computing; }))
+        return Standing::computing;
+    // What is damaged, or was read as it ran, proves nothing.
+    if (!in_mpi || !rank->problem.empty() || (others_count && any_thread([](const Thread& thread) { return thread.activity == Activity::unreadable; })))
+        return Standing::unread;
+    if (motion == Motion::moving || (rank->undelivered && motion == Motion::unconfirmed))
+        return Standing::moving;
+    return motion == Motion::starved || rank->undelivered ? Standing::starved : Standing::blocked;
+}
+
+}  // namespace mqdump

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "diagnose/call_kind.hpp"
+#include "diagnose/matches.hpp"
+
+namespace mqdump {
+
+/// Turns each blocked call into vertices. Where the evidence leaves a choice, it takes the reading that is less stuck.
+class WaitBuilder {
+public:
+    WaitBuilder(const Job& job, Waits& waits) : job_(job), waits_(waits), graph_(waits.graph), matches_(job) {}
+
+    void build();
+
+private:
+    using Rule = WaitGraph::Rule;
+    using Link = WaitGraph::Link;
+
+    // Point-to-point calls, in point_to_point.cpp.
+    Vertex for_call(const Rank& rank, Wait& wait);
+    Vertex for_blocking(const Rank& rank, Wait& wait, Queue queue);
+    Vertex for_probe(const Rank& rank, Wait& wait);
+    Vertex for_requests(const Rank& rank, Wait& wait, Rule rule);
+    Vertex for_operation(const Rank& rank, Wait& wait, const Operation& operation);
+    Vertex for_envelope(const Rank& rank, Wait& wait, Queue queue, const Envelope& envelope, bool collective, bool matched);
+    template <class Wanted>
+    Vertex for_each_operation(const Rank& rank, Wait& wait, Rule rule, Wanted wanted);
+
+    // Collectives, in collectives.cpp.
+    void join_party(const Rank& rank, Wait& wait);
+    Vertex for_collective(const Rank& rank, Wait& wait);
+    Vertex for_nonblocking_collective(const Rank& rank, Wait& wait, const Operation& whole);
+    Vertex absent_from(const Rank& rank, const Wait& wait, Rule rule);
+    Vertex companions_of(const Party& party);
+
+    /// One vertex, shared by all who ask, for any peer of a communicator or, if that is unknown, any rank at all.
+    Vertex anyone_in(const Rank& rank, const Communicator* comm);
+    Vertex set_of(Rule rule, const std::vector<Node>& nodes, Link link = Link::need);
+    Vertex free_but_slowed_by(Vertex other);
+
+    const Job& job_;
+    Waits& waits_;
+    WaitGraph& graph_;
+    Matches matches_;
+    std::map<std::pair<CommKey, int32_t>, Vertex> anyone_;
+    std::map<const Party*, Vertex> absent_;
+    std::map<const Party*, Vertex> companions_;
+    std::map<CommKey, size_t> parties_per_communicator_;
+};
+
+template <class Wanted>
+Vertex WaitBuilder::for_each_operation(const Rank& rank, Wait& wait, Rule rule, Wanted wanted) {
+    const Vertex vertex = graph_.add(rule);
+    for (const Operation& operation : rank.operations)
+        if (operation.queue != Queue::unexpected && operation.is_unfinished() && wanted(operation))
+            graph_.link(vertex, for_operation(rank, wait, operation));
+    // With nothing pending, the call is on its way in or out.
+    if (graph_.edges(vertex).empty())
+        graph_.set_rule(vertex, Rule::free);
+    return vertex;
+}
+
+}  // namespace mqdump

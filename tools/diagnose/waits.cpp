@@ -1,0 +1,112 @@
+#include "diagnose/waits.hpp"
+
+#include <set>
+
+#include "diagnose/standing.hpp"
+#include "diagnose/wait_builder.hpp"
+#include "diagnose/wording.hpp"
+
+namespace mqdump {
+
+Waits::Waits(const Job& job, const Evidence& evidence) {
+    for (Node node = 0; node < job.size(); ++node) {
+        const auto index = static_cast<size_t>(node);
+        const bool watched = !evidence.motion.empty();
+        const Standing standing = mqdump::standing_of(job.at(node), watched ? evidence.motion[index] : Motion::unconfirmed,
+                                                      watched && !evidence.polls_with[index].empty());
+        standings.push_back(standing);
+        graph.add(standing >= Standing::blocked ? WaitGraph::Rule::one : WaitGraph::Rule::free);
+        if (standing == Standing::blocked)
+            for (const Thread& thread : job.at(node)->threads)
+                if (thread.call)
+                    waits.push_back({node, &*thread.call});
+    }
+    WaitBuilder(job, *this).build();
+}
+
+Awaited Waits::awaited_by(const std::vector<Node>& nodes) const {
+    const auto rank_count = static_cast<Vertex>(standings.size());
+    Awaited awaited;
+    std::set<Vertex> seen;
+    std::vector<Vertex> pending = nodes;
+    while (!pending.empty()) {
+        const Vertex vertex = pending.back();
+        pending.pop_back();
+        size_t choices = 0;
+        for (const auto& [to, link] : graph.edges(vertex)) {
+            if (link == WaitGraph::Link::escape)
+                continue;
+            ++choices;
+            if (to < rank_count)
+                awaited.ranks.push_back(to);
+            else if (seen.insert(to).second)
+                pending.push_back(to);
+        }
+        awaited.any_of |= choices > 1 && graph.rule(vertex) == WaitGraph::Rule::one;
+    }
+    awaited.ranks = ascending(std::move(awaited.ranks));
+    // A wildcard could be matched by the rank itself, but not while it waits.
+    if (awaited.any_of && nodes.size() == 1 && awaited.ranks.size() > 1)
+        std::erase(awaited.ranks, nodes.front());
+    awaited.any_of &= awaited.ranks.size() > 1;
+    return awaited;
+}
+
+void WaitBuilder::build() {
+    // A stopped or busy member of a collective can still release the others, so they all join their parties.
+    for (Wait& wait : waits_.waits)
+        join_party(*job_.at(wait.node), wait);
+    for (const Rank& rank : job_.ranks())
+        if (const Node node = job_.node_of(rank); waits_.standing_of(node) < Standing::blocked)
+            for (const Thread& thread : rank.threads)
+                if (Wait free{node, thread.call ? &*thread.call : nullptr}; thread.call)
+                    join_party(rank, free);
+
+    for (Wait& wait : waits_.waits) {
+        wait.vertex = for_call(*job_.at(wait.node), wait);
+        graph_.link(wait.node, wait.vertex);
+    }
+
+    std::vector<Node> not_finalizing;
+    for (Node node = 0; node < job_.size(); ++node)
+        if (waits_.standing_of(node) != Standing::finalizing)
+            not_finalizing.push_back(node);
+    const Vertex the_rest = set_of(Rule::free, not_finalizing, Link::hint);
+    for (const Rank& rank : job_.ranks()) {
+        const Node node = job_.node_of(rank);
+        Wait unused{node, nullptr};
+        if (waits_.standing_of(node) == Standing::finalizing && main_call_of(rank) != nullptr)
+            graph_.link(node, the_rest, Link::hint);
+        if (waits_.standing_of(node) == Standing::polling)
+            graph_.link(node, for_each_operation(rank, unused, Rule::one, [](const Operation& /*any*/) { return true; }), Link::hint);
+    }
+}
+
+Vertex WaitBuilder::set_of(Rule rule, const std::vector<Node>& nodes, Link link) {
+    const Vertex vertex = graph_.add(rule);
+    for (const Node node : nodes)
+        if (node >= 0)
+            graph_.link(vertex, node, link);
+        else if (rule == Rule::one)
+            graph_.set_rule(vertex, Rule::free);
+    return vertex;
+}
+
+Vertex WaitBuilder::free_but_slowed_by(Vertex other) {
+    return set_of(Rule::free, {other}, Link::hint);
+}
+
+Vertex WaitBuilder::anyone_in(const Rank& rank, const Communicator* comm) {
+    const bool is_known = comm != nullptr && comm->peers() != nullptr;
+    // The two sides of an intercommunicator have different peers.
+    const auto key = is_known ? std::pair(job_.key_of(rank, *comm), comm->remote_group ? job_.peer_node(rank, *comm, 0).value_or(-1) : 0)
+                              : std::pair(CommKey(-1, 0), 0);
+    if (const auto known = anyone_.find(key); known != anyone_.end())
+        return known->second;
+    std::vector<Node> nodes = is_known ? job_.members(rank, *comm, *comm->peers()) : std::vector<Node>();
+    for (Node node = 0; !is_known && node < job_.size(); ++node)
+        nodes.push_back(node);
+    return anyone_[key] = set_of(Rule::one, nodes);
+}
+
+}  // namespace mqdump

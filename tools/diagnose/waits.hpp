@@ -1,0 +1,69 @@
+#pragma once
+
+#include "diagnose/job.hpp"
+#include "diagnose/wait_graph.hpp"
+#include "diagnose/watcher.hpp"
+
+namespace mqdump {
+
+/// What a rank is doing, as far as others depend on it.
+enum class Standing : uint8_t {
+    unread,
+    starting,
+    computing,  ///< a thread that may call MPI is outside it
+    polling,
+    stopped,
+    starved,
+    moving,
+    blocked,
+    finalizing,
+    gone
+};
+
+/// One side of a message. The peer is a rank of the communicator.
+struct Envelope {
+    const Communicator* comm;
+    int32_t peer;
+    int32_t tag;
+};
+
+/// The ranks that are in the same collective, on the same communicator, with the same root.
+struct Party {
+    std::string call;
+    const Communicator* comm = nullptr;  ///< as one of them has it; null if unknown
+    int32_t root = unknown;
+    std::vector<Node> members;
+};
+
+/// One blocked thread.
+struct Wait {
+    Node node;
+    const Call* call;
+    Vertex vertex = -1;
+    std::vector<Envelope> receives{};  ///< those that it waits for and that nothing matches
+    std::vector<Envelope> sends{};
+    const Party* party = nullptr;
+};
+
+/// Whom some ranks wait for directly.
+struct Awaited {
+    std::vector<Node> ranks;
+    bool any_of = false;
+};
+
+/// The waits of a whole job. The first vertices of the graph are its ranks.
+struct Waits {
+    Waits(const Job& job, const Evidence& evidence);
+
+    Awaited awaited_by(const std::vector<Node>& nodes) const;
+    Standing standing_of(Node node) const { return standings[static_cast<size_t>(node)]; }
+
+    WaitGraph graph;
+    std::vector<Standing> standings;
+    std::vector<Wait> waits;  ///< by node
+    std::map<std::tuple<CommKey, std::string, int32_t>, Party> parties;
+    /// Senders and receivers whose messages match or have matched, but are not finished.
+    std::vector<std::pair<Node, Node>> transfers;
+};
+
+}  // namespace mqdump

@@ -1,0 +1,101 @@
+#include "diagnose/watcher.hpp"
+
+#include "diagnose/call_kind.hpp"
+#include "mqdump/digest.hpp"
+
+namespace mqdump {
+namespace {
+
+/// A message can be between a shared-memory queue and a request, where no counter shows it, at one look but not at many.
+constexpr int fewest_looks = 5;
+/// Enough to poll thousands of times, and far more than being stopped and released costs.
+constexpr uint64_t least_run_time = 1'000'000;
+/// One change may be the job entering its deadlock. A second shows that it is working.
+constexpr int changes_that_settle = 2;
+
+uint64_t digest_of_queues(const Rank& rank) {
+    Digest digest;
+    digest.add(rank.movement).add(static_cast<uint64_t>(rank.phase)).add(static_cast<uint64_t>(rank.process.pid));
+    for (const Operation& operation : rank.operations)
+        digest.add(operation.request ^ static_cast<uint64_t>(operation.tag) << 32).add(static_cast<uint64_t>(operation.state));
+    return digest.value();
+}
+
+uint64_t digest_of_calls(const Rank& rank) {
+    Digest digest;
+    digest.add(uint64_t{rank.undelivered}).add(uint64_t{rank.process.stopped}).add(rank.problem);
+    for (const Thread& thread : rank.threads)
+        if (const auto& call = thread.call) {
+            digest.add(call->name).add(call->caller.offset).add(thread.caller_state);
+            digest.add(static_cast<uint64_t>(call->arguments.peer.value_or(0))).add(static_cast<uint64_t>(call->arguments.tag.value_or(0)));
+        }
+    return digest.value();
+}
+
+bool is_in_mpi(const Rank& rank) {
+    return std::any_of(rank.threads.begin(), rank.threads.end(), [](const Thread& thread) { return thread.call.has_value(); });
+}
+
+}  // namespace
+
+void Watcher::add(const Job& job, Clock::time_point start, Clock::time_point end) {
+    now_ = start;
+    for (const Rank& rank : job.ranks()) {
+        History& history = histories_[{rank.world, rank.rank}];
+        const uint64_t queues = digest_of_queues(rank);
+        const uint64_t calls = digest_of_calls(rank);
+        if (queues != history.queues)
+            history.polls_with.clear();
+        for (const Thread& thread : rank.threads)
+            if (thread.call && kind_of(*thread.call) == CallKind::poll)
+                history.polls_with = thread.call->name;
+
+        // A polling rank goes in and out of MPI without getting anywhere.
+        if (history.looks > 0 && queues == history.queues && (calls == history.calls || !history.polls_with.empty())) {
+            ++history.looks;
+            continue;
+        }
+        history.changes += history.looks > 0 ? 1 : 0;
+        history.looks = 1;
+        history.queues = queues;
+        history.calls = calls;
+        history.since = end;
+        history.run_times.clear();
+        for (const Thread& thread : rank.threads)
+            history.run_times[thread.id] = thread.run_time;
+    }
+}
+
+bool Watcher::has_lasted(const History& history) const {
+    return history.looks >= fewest_looks && now_ - history.since >= duration_;
+}
+
+Evidence Watcher::evidence(const Job& job) const {
+    const auto size = static_cast<size_t>(job.size());
+    Evidence evidence{std::vector(size, Motion::moving), std::vector<std::string>(size), duration_};
+    for (const Rank& rank : job.ranks()) {
+        const History& history = history_of(rank);
+        const auto node = static_cast<size_t>(job.node_of(rank));
+        if (!has_lasted(history))
+            continue;
+        const auto had_its_chance = [&](const Thread& thread) {
+            const auto before = history.run_times.find(thread.id);
+            return !thread.call || thread.sleeping || (before != history.run_times.end() && thread.run_time - before->second >= least_run_time);
+        };
+        evidence.motion[node] = std::all_of(rank.threads.begin(), rank.threads.end(), had_its_chance) ? Motion::still : Motion::starved;
+        evidence.polls_with[node] = history.polls_with;
+    }
+    return evidence;
+}
+
+std::optional<Seconds> Watcher::time_left(const Job& job) const {
+    std::optional<Seconds> left;
+    for (const Rank& rank : job.ranks()) {
+        const History& history = history_of(rank);
+        if ((is_in_mpi(rank) || !history.polls_with.empty()) && history.changes < changes_that_settle && !has_lasted(history))
+            left = std::max<Seconds>(left.value_or(Seconds(0)), duration_ - (now_ - history.since));
+    }
+    return left;
+}
+
+}  // namespace mqdump

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "clock.hpp"
+#include "diagnose/job.hpp"
+
+namespace mqdump {
+
+enum class Motion : uint8_t {
+    unconfirmed,  ///< seen only once
+    still,        ///< it ran, and nothing about it changed
+    moving,
+    starved  ///< nothing changed, but it hardly ran
+};
+
+/// What watching has shown of each rank, by node. Empty after a single look.
+struct Evidence {
+    std::vector<Motion> motion;
+    std::vector<std::string> polls_with;  ///< the call that it was seen to poll with, if any
+    Seconds duration{};
+};
+
+/// Compares looks at a live job.
+class Watcher {
+public:
+    /// A rank is still once it has not changed for `duration`.
+    explicit Watcher(Seconds duration) : duration_(duration) {}
+
+    /// The look was taken between these two moments.
+    void add(const Job& job, Clock::time_point start, Clock::time_point end);
+    /// Both of these are about the job that was added last.
+    Evidence evidence(const Job& job) const;
+    /// How long to go on watching, before every waiting rank has either been still or kept moving; none if it is done.
+    std::optional<Seconds> time_left(const Job& job) const;
+
+private:
+    struct History {
+        uint64_t queues = 0;
+        uint64_t calls = 0;
+        Clock::time_point since;
+        int looks = 0;
+        int changes = 0;
+        std::map<int32_t, uint64_t> run_times;  ///< of each thread, at `since`
+        std::string polls_with;
+    };
+
+    const History& history_of(const Rank& rank) const { return histories_.at({rank.world, rank.rank}); }
+    bool has_lasted(const History& history) const;
+
+    Seconds duration_;
+    Clock::time_point now_;
+    std::map<std::pair<int32_t, int32_t>, History> histories_;
+};
+
+}  // namespace mqdump

@@ -1,0 +1,89 @@
+#include "diagnose/wording.hpp"
+
+#include <filesystem>
+
+#include "error.hpp"
+
+namespace mqdump {
+
+std::string ranges(std::vector<int32_t> values, size_t most) {
+    values = ascending(std::move(values));
+    std::string text;
+    for (size_t first = 0, count = 0; first < values.size(); ++count) {
+        if (count == most)
+            return fmt::format("{},... ({} in all)", text, values.size());
+        size_t last = first;
+        while (last + 1 < values.size() && values[last + 1] - 1 == values[last])
+            ++last;
+        if (last == first + 1)
+            last = first;
+        text += fmt::format("{}{}", first == 0 ? "" : ",", values[first]);
+        if (last > first)
+            text += fmt::format("-{}", values[last]);
+        first = last + 1;
+    }
+    return text;
+}
+
+std::string rank_list(const Job& job, std::vector<Node> nodes, size_t most) {
+    std::map<int32_t, std::vector<int32_t>> by_world;
+    for (const Node node : nodes) {
+        const auto [world, rank] = job.place_of(node);
+        by_world[world].push_back(rank);
+    }
+    std::vector<std::string> parts;
+    for (auto& [world, ranks] : by_world)
+        parts.push_back((world == 0 ? "" : fmt::format("{}:", world)) + ranges(std::move(ranks), most));
+    return fmt::format("{}", fmt::join(parts, " "));
+}
+
+std::string rank_phrase(const Job& job, std::vector<Node> nodes) {
+    nodes = ascending(std::move(nodes));
+    return (nodes.size() == 1 ? "rank " : "ranks ") + rank_list(job, nodes);
+}
+
+std::string counted(size_t count, std::string_view noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string size_text(int64_t bytes) {
+    if (bytes < 0)
+        return "?";
+    if (bytes < 100'000)
+        return fmt::format("{} B", bytes);
+    constexpr std::array units = {"KiB", "MiB", "GiB", "TiB"};
+    auto value = static_cast<double>(bytes) / 1024;
+    size_t unit = 0;
+    for (; value >= 1024 && unit + 1 < units.size(); ++unit)
+        value /= 1024;
+    return fmt::format("{:.4g} {}", value, units[unit]);
+}
+
+std::string tag_phrase(int32_t tag) {
+    return tag == any ? "any tag" : tag == unknown ? "an unknown tag" : fmt::format("tag {}", tag);
+}
+
+std::string name_of(const Communicator& comm) {
+    // Members agree on the id, so an unnamed communicator reads the same in all of them.
+    if (comm.name.empty() || comm.name.starts_with(" ("))
+        return fmt::format("(unnamed {}.{}){}", comm.id >> 24, (comm.id & 0xffffff) >> 4, printable(comm.name));
+    return printable(comm.name);
+}
+
+std::string quoted_name_of(const Communicator& comm) {
+    const std::string name = name_of(comm);
+    return name.starts_with("MPI_COMM_") || name.starts_with('(') ? name : fmt::format("\"{}\"", name);
+}
+
+std::string name_of(const Call& call) {
+    return call.name.empty() ? "an MPI call" : printable(call.name);
+}
+
+std::string place_of(const Frame& frame) {
+    if (!frame.file.empty())
+        return fmt::format("{}:{}", printable(std::filesystem::path(frame.file).filename().native()), frame.line);
+    const std::string offset = fmt::format("{}+{:#x}", printable(frame.module), frame.offset);
+    return frame.function.empty() ? offset : fmt::format("{} ({})", printable(frame.function.substr(0, frame.function.find('('))), offset);
+}
+
+}  // namespace mqdump

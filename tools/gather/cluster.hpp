@@ -1,0 +1,38 @@
+#pragma once
+
+#include "error.hpp"
+#include "gather/discovery.hpp"
+#include "gather/local.hpp"
+
+namespace mqdump {
+
+/// The targets exist, but none is a rank or has started one, at least not yet.
+class NoRanks : public Error {
+public:
+    using Error::Error;
+};
+
+/// A live job: its ranks on this host, and those that collectors read on others.
+class ClusterSource final : public Source {
+public:
+    ClusterSource(std::vector<pid_t> targets, const Access& access, Toolkit& toolkit)
+        : targets_(std::move(targets)), access_(access), local_(toolkit) {}
+
+    Look look(bool with_snapshot) override;
+    bool is_live() const override { return true; }
+
+private:
+    void find_ranks();
+    std::vector<Look> ask_hosts(bool with_snapshot);
+
+    std::vector<pid_t> targets_;
+    Access access_;
+    LocalRanks local_;
+    Launch launch_;
+    std::optional<Clock::time_point> found_at_;
+    std::optional<std::vector<std::string>> slurm_hosts_;
+    /// A host that has failed is not waited for again at once.
+    std::map<std::string, std::pair<std::string, Clock::time_point>> failed_hosts_;
+};
+
+}  // namespace mqdump

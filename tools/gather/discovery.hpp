@@ -1,0 +1,32 @@
+// Finding a job's processes. Packaged launchers have no MPIR_proctable symbol, so this goes by the process tree.
+#pragma once
+
+#include "gather/process_tree.hpp"
+#include "proc.hpp"
+
+namespace mqdump {
+
+/// What is known of a job from this host.
+struct Launch {
+    /// Local processes to read. One stands for each rank, even if it has not loaded MPI yet.
+    std::vector<pid_t> ranks;
+    pid_t hydra = 0;           ///< mpiexec, if it is among the targets
+    std::string control_port;  ///< which tells its proxies from others on any host
+    std::string slurm_job;
+    std::vector<std::string> remote_hosts;
+    /// Every rank that still exists is local or on one of those hosts.
+    bool whole = false;
+};
+
+/// The ranks at or below these processes. Throws Error if one of them does not exist, or there are two jobs.
+Launch discover(const std::vector<pid_t>& targets);
+
+/// For a collector: the local ranks of the job with this control port or, if that is empty, this Slurm job id.
+std::vector<pid_t> local_ranks_of(const std::string& control_port, const std::string& slurm_job);
+
+/// The user's jobs on this host, under the pid that stands for each: its launcher, or its ranks if that is elsewhere.
+std::map<pid_t, std::vector<pid_t>> find_jobs();
+/// Throws Error, with a list, if there are several.
+std::vector<pid_t> find_only_job();
+
+}  // namespace mqdump

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "gather/source.hpp"
+#include "recording.hpp"
+
+namespace mqdump {
+
+/// Reads one live process or core: its queues through the plug-in, and its stacks.
+class Inspector {
+public:
+    /// Does all that can be done before the process is stopped, which may include learning. Throws Error.
+    Inspector(Toolkit& toolkit, Process& process, std::function<Recipe()> recipe, bool recording);
+
+    const LibraryFacts& library() const { return library_; }
+
+    /// The part for which the process should be stopped. Inspectors of our own plug-in may do this in parallel.
+    void read(std::span<const ThreadState> threads);
+    Rank finish();
+
+    /// Debug information gives the queues, but only learning gives a blocked call's arguments, and so it waits until a
+    /// call is seen. Returns whether another look would now show more.
+    bool learn_if_useful(const Rank& rank);
+
+    /// The rank's part of a snapshot. Needs `recording`.
+    std::string snapshot(const Rank& rank) const;
+
+private:
+    void use(const std::string& layout);
+    bool try_to_learn();
+
+    Toolkit& toolkit_;
+    Process& process_;
+    std::function<Recipe()> recipe_;
+    std::shared_ptr<Recording> recording_;
+    std::unique_ptr<Recorder> recorder_;
+    Session session_;
+    LibraryFacts library_;
+    std::string layout_;
+    bool may_learn_ = false;
+    CallSites sites_;
+    std::vector<std::pair<ThreadState, StackSample>> stacks_;
+};
+
+/// A rank of which nothing can be read, and its part of a snapshot.
+Rank bare_rank(const Identity& identity, Phase phase, std::string problem);
+std::string snapshot_of_bare(const Rank& rank);
+
+}  // namespace mqdump

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "gather/inspector.hpp"
+#include "live_process.hpp"
+#include "pause.hpp"
+
+namespace mqdump {
+
+/// Ranks on this host, which are stopped together for each look.
+class LocalRanks {
+public:
+    explicit LocalRanks(Toolkit& toolkit) : toolkit_(toolkit) {}
+
+    /// What was prepared for a process is kept from one look to the next.
+    Look look(const std::vector<pid_t>& pids, bool with_snapshot);
+
+private:
+    struct Member {
+        std::unique_ptr<LiveProcess> process;
+        std::unique_ptr<Inspector> inspector;  ///< null if it cannot be read
+        Rank bare;                             ///< what there is to say in that case
+        bool recording = false;
+        bool stale = false;
+    };
+
+    Member prepare(pid_t pid, bool recording);
+    Look look_once(const std::vector<pid_t>& pids, bool with_snapshot);
+    static Rank finish(Member& member, const Paused& paused);
+
+    Toolkit& toolkit_;
+    std::map<pid_t, Member> members_;
+};
+
+}  // namespace mqdump

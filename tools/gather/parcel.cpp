@@ -1,0 +1,127 @@
+#include "gather/parcel.hpp"
+
+#include <charconv>
+
+#include "compression.hpp"
+#include "error.hpp"
+#include "rank_json.hpp"
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(mqdump_run, start, count, first, stride)
+
+namespace mqdump {
+
+MQDUMP_JSON(Operation, communicator, queue, state, engine, flags, peer, world_peer, tag, bytes, count, datatype, step, handle,
+            request, peer_request, buffer)
+MQDUMP_JSON(Communicator, id, name, handle, send_context, receive_context, rank, size, parent, role, incomplete)
+MQDUMP_JSON(Rank, process, phase, problem, job_name, rank, world_size, thread_level, network, shared_memory, undelivered,
+            trusted, counts_tcp, movement, communicators, operations, threads)
+
+namespace {
+
+constexpr std::string_view data_mark = "mqdump-data ";
+constexpr std::string_view end_mark = "mqdump-end ";
+constexpr size_t bytes_per_line = 960;
+constexpr size_t largest_parcel = size_t{1} << 30;
+
+/// The ranks of a host share their groups and, mostly, their stacks. Each is sent once.
+class Table {
+public:
+    size_t index_of(nlohmann::json value) {
+        const auto [entry, is_new] = indices_.try_emplace(to_text(value), values.size());
+        if (is_new)
+            values.push_back(std::move(value));
+        return entry->second;
+    }
+
+    nlohmann::json values = nlohmann::json::array();
+
+private:
+    std::map<std::string, size_t> indices_;
+};
+
+std::string from_hex(std::string_view digits) {
+    std::string bytes;
+    for (uint8_t byte = 0; digits.size() >= 2 && std::from_chars(digits.data(), digits.data() + 2, byte, 16).ec == std::errc(); digits.remove_prefix(2))
+        bytes += static_cast<char>(byte);
+    return bytes;
+}
+
+Look read_contents(std::string_view contents) {
+    const size_t end = contents.find('\n');
+    const auto json = nlohmann::json::parse(contents.substr(0, end));
+    contents.remove_prefix(end + 1);
+
+    std::vector<std::shared_ptr<const Group>> groups;
+    for (const auto& runs : json.at("groups"))
+        groups.push_back(runs.is_null() ? nullptr : std::make_shared<const Group>(runs.get<std::vector<mqdump_run>>()));
+    const auto stacks = json.at("stacks").get<std::vector<std::vector<Frame>>>();
+
+    Look look{.problems = json.at("problems"), .pause = Seconds(json.at("pause").get<double>())};
+    for (const auto& entry : json.at("ranks")) {
+        Rank& rank = look.ranks.emplace_back(entry.get<Rank>());
+        auto shared = entry.at("shared").begin();
+        for (Communicator& comm : rank.communicators) {
+            comm.group = groups.at(*shared++);
+            comm.remote_group = groups.at(*shared++);
+        }
+        for (Thread& thread : rank.threads)
+            thread.frames = stacks.at(*shared++);
+    }
+    for (const size_t size : json.at("frames")) {
+        look.frames.emplace_back(contents.substr(0, size));
+        contents.remove_prefix(look.frames.back().size());
+    }
+    return look;
+}
+
+}  // namespace
+
+std::string pack(const Look& look) {
+    Table groups;
+    Table stacks;
+    nlohmann::json json = {{"problems", look.problems}, {"pause", look.pause.count()}};
+    auto& ranks = json["ranks"] = nlohmann::json::array();
+    for (Rank rank : look.ranks) {
+        std::vector<size_t> shared;
+        for (const Communicator& comm : rank.communicators)
+            for (const auto& group : {comm.group, comm.remote_group})
+                shared.push_back(groups.index_of(group ? nlohmann::json(group->runs()) : nlohmann::json()));
+        for (Thread& thread : rank.threads)
+            shared.push_back(stacks.index_of(std::exchange(thread.frames, {})));
+        ranks.emplace_back(rank)["shared"] = shared;
+    }
+    json["groups"] = std::move(groups.values);
+    json["stacks"] = std::move(stacks.values);
+    auto& sizes = json["frames"] = nlohmann::json::array();
+    for (const std::string& frame : look.frames)
+        sizes.push_back(frame.size());
+
+    const std::string packed = compress(fmt::format("{}\n{}", to_text(json), fmt::join(look.frames, "")));
+    std::string text;
+    for (size_t done = 0; done < packed.size(); done += bytes_per_line)
+        text += fmt::format("{}{}\n", data_mark, to_hex(std::string_view(packed).substr(done, bytes_per_line)));
+    return text + fmt::format("{}{}\n", end_mark, MQDUMP_VERSION);
+}
+
+Look unpack(std::string_view output) {
+    std::string packed;
+    std::string version;
+    // pdsh puts the host's name before each line.
+    for (const std::string& line : split(output, '\n'))
+        if (const size_t data = line.find(data_mark); data != std::string::npos)
+            packed += from_hex(std::string_view(line).substr(data + data_mark.size()));
+        else if (const size_t end = line.find(end_mark); end != std::string::npos)
+            version = line.substr(end + end_mark.size(), line.find('\r') - end - end_mark.size());
+    if (version.empty())
+        throw Error("its answer is missing or cut off");
+    if (version != MQDUMP_VERSION)
+        throw Error("it has mqdump {}, but this is {}; name the same release with --remote-mqdump", printable(version), MQDUMP_VERSION);
+    try {
+        std::string_view rest = packed;
+        return read_contents(take_frame(rest, largest_parcel));
+    } catch (const nlohmann::json::exception&) {
+        throw Error("its answer is garbled");
+    }
+}
+
+}  // namespace mqdump

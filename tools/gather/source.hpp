@@ -1,0 +1,61 @@
+#pragma once
+
+#include "diagnose/job.hpp"
+#include "learn/layouts.hpp"
+#include "subprocess.hpp"
+
+namespace mqdump {
+
+/// How the user wants a job to be reached.
+struct Access {
+    std::vector<std::string> targets;
+    fs::path plugin;
+    fs::path sysroot;
+    std::string launcher;  ///< for the probe
+    std::string slurm_job;
+    std::string via;
+    std::vector<std::string> hosts;
+    fs::path remote_program;
+    double host_timeout = 30;
+};
+
+/// What all the ranks read in one run share.
+struct Toolkit {
+    explicit Toolkit(const Access& access)
+        : plugin(access.plugin.empty() ? Plugin::own_path() : access.plugin), layouts(plugin, access.launcher) {}
+
+    Plugin plugin;
+    Binaries binaries;
+    Layouts layouts;
+};
+
+/// The ranks that one look found.
+struct Look {
+    std::vector<Rank> ranks;
+    std::vector<std::string> frames;    ///< each rank's part of a snapshot, if that was asked for
+    std::vector<std::string> problems;  ///< with whole hosts or files
+    bool whole = false;                 ///< a rank that is not here no longer exists
+    Seconds pause{};
+
+    Job into_job() && { return Job(std::move(ranks), whole, std::move(problems)); }
+};
+
+/// Where a job's ranks come from: live processes, other hosts, or files.
+class Source {
+public:
+    virtual ~Source() = default;
+    /// Throws Error if the targets are unusable. A rank that cannot be read is returned as such.
+    virtual Look look(bool with_snapshot) = 0;
+    /// Whether another look may show something new.
+    virtual bool is_live() const = 0;
+};
+
+/// The targets that are process ids; with no targets, the user's one job. Empty if the targets are files.
+std::vector<pid_t> pids_among(const Access& access);
+
+std::unique_ptr<Source> open_source(const Access& access, Toolkit& toolkit);
+
+/// A snapshot file of a look taken with `with_snapshot`. It records the ranks known to have gone, too.
+std::string snapshot_of(std::vector<std::string> frames, const Job& job);
+
+}  // namespace mqdump

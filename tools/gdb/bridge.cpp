@@ -1,0 +1,172 @@
+// The C++ half of the gdb bridge. mqdump.py answers questions about inferiors; everything else is done here, by the
+// same code as in the command.
+
+#include <CLI/CLI.hpp>
+
+#include "diagnose/wording.hpp"
+#include "error.hpp"
+#include "gdb/inferior.hpp"
+#include "report/filter_options.hpp"
+
+namespace mqdump {
+namespace {
+
+struct Request {
+    Filter filter;
+    std::string format = "text";
+    bool unfolded = false;
+    bool all_ranks = false;
+    bool with_stacks = false;
+};
+
+Request parse(const std::string& command, std::vector<std::string> words) {
+    Request request;
+    CLI::App app;
+    app.set_help_flag();
+    add_filter_options(app, request.filter, request.unfolded);
+    app.add_flag("--all-ranks", request.all_ranks);
+    if (command == "queues" || command == "why") {
+        app.add_option("--format", request.format)->check(CLI::IsMember({"text", "json", "dot"}));
+        app.add_flag("--stacks", request.with_stacks);
+    }
+    try {
+        std::reverse(words.begin(), words.end());
+        app.parse(words);
+    } catch (const CLI::ParseError& error) {
+        throw Error("{}; see 'help mpi {}'", printable(error.what()), command);
+    }
+    request.all_ranks |= !request.filter.ranks.empty() || command == "why" || command == "bt";
+    return request;
+}
+
+class Bridge {
+public:
+    /// The script may be sourced again, which makes new callbacks.
+    void use(const Debugger& debugger) { debugger_ = debugger; }
+
+    nlohmann::json run(const std::string& command, const std::vector<std::string>& words) {
+        if (command == "forget") {
+            inferiors_.clear();
+            return {};
+        }
+        if (command == "depth")
+            return depth(words);
+        if (command == "ranks" || command == "communicators")
+            return names(command == "ranks");
+        if (command == "rank")
+            return inferior_of(words);
+
+        const Request request = parse(command, words);
+        const bool needs_stacks = command != "comms" && (command != "queues" || request.format != "text" || request.with_stacks);
+        const Job job = look(request.all_ranks, needs_stacks, command == "why");
+        if (command != "bt")
+            job.require_readable();
+        const Diagnosis diagnosis(job);
+        Report report{job, diagnosis, request.filter, request.unfolded, request.with_stacks};
+        report.filter.bind(job);
+        return request.format == "json" ? render_json(report)
+               : request.format == "dot" ? render_dot(report)
+               : command == "why"        ? render_text(report)
+               : command == "bt"         ? render_stacks(report)
+               : command == "comms"      ? render_communicators(report)
+                                         : render_queues(report) + (request.with_stacks ? render_stacks(report) : "") + notes_on(job);
+    }
+
+private:
+    static std::string notes_on(const Job& job) {
+        std::string text;
+        for (const Rank& rank : job.ranks())
+            if (const bool is_blind = !std::all_of(rank.communicators.begin(), rank.communicators.end(), [](const auto& comm) { return comm.incomplete == 0; });
+                is_blind || !rank.problem.empty())
+                text += fmt::format("Note: {}: {}\n", rank_phrase(job, job.node_of(rank)), rank.problem.empty() ? "some queues cannot be seen in full" : rank.problem);
+        return text;
+    }
+
+    Job look(bool all_ranks, bool with_stacks, bool with_arguments) {
+        std::vector<Rank> ranks;
+        for (const auto& entry : debugger_.ask({{"what", "inferiors"}, {"all", all_ranks}})) {
+            auto& inferior = inferiors_[{entry.at("number"), entry.at("pid")}];
+            if (!inferior)
+                inferior = std::make_unique<Inferior>(debugger_, plugin_, entry);
+            ranks.push_back(inferior->look(with_stacks, with_arguments));
+        }
+        if (ranks.empty())
+            throw Error("there is no process; use 'run', 'core-file' or 'mpi attach PID' first");
+        return Job(std::move(ranks));
+    }
+
+    int64_t depth(const std::vector<std::string>& words) {
+        constexpr std::array<std::string_view, 3> names = {"sends", "receives", "unexpected"};
+        const auto* name = words.empty() ? names.end() : std::find(names.begin(), names.end(), words.front());
+        if (name == names.end() || words.size() > 2)
+            throw Error(R"(give "sends", "receives" or "unexpected", and perhaps a communicator's name)");
+        const auto queue = static_cast<Queue>(name - names.begin());
+        const auto is_chosen = [&](const Communicator& comm) { return words.size() == 1 || comm.name == words[1]; };
+
+        const Job job = look(false, false, false);
+        // A breakpoint may well be hit before MPI_Init, or before the communicator is made.
+        if (job.ranks().empty() || job.ranks().front().phase == Phase::unread)
+            job.require_readable();
+        const Rank& rank = job.ranks().front();
+        if (std::any_of(rank.communicators.begin(), rank.communicators.end(), [&](const Communicator& comm) { return is_chosen(comm) && !comm.sees_all(queue); }))
+            throw Error("that queue cannot be seen in full here; 'mpi queues' shows what can");
+        return std::count_if(rank.operations.begin(), rank.operations.end(), [&](const Operation& operation) {
+            return operation.queue == queue && operation.is_queued() && is_chosen(rank.communicator_of(operation));
+        });
+    }
+
+    /// For completion, one on each line.
+    std::string names(bool of_ranks) {
+        const Job job = look(of_ranks, false, false);
+        std::string lines;
+        for (const Rank& rank : job.ranks()) {
+            if (of_ranks)
+                lines += rank_list(job, {job.node_of(rank)}) + '\n';
+            for (const Communicator& comm : rank.communicators)
+                if (!of_ranks && comm.role == Role::user && !comm.name.empty())
+                    lines += name_of(comm) + '\n';
+        }
+        return lines;
+    }
+
+    int32_t inferior_of(const std::vector<std::string>& words) {
+        const Job job = look(true, false, false);
+        std::vector<Node> nodes;
+        for (const Rank& rank : job.ranks()) {
+            nodes.push_back(job.node_of(rank));
+            if (words.size() == 1 && rank_list(job, {nodes.back()}) == words.front())
+                for (const auto& [key, inferior] : inferiors_)
+                    if (inferior->name() == rank.source)
+                        return key.first;
+        }
+        if (nodes.empty())
+            job.require_readable();
+        throw Error("give one rank that gdb is attached to; it has {}", rank_phrase(job, nodes));
+    }
+
+    Debugger debugger_{};
+    Plugin plugin_{Plugin::own_path()};
+    std::map<std::pair<int32_t, int32_t>, std::unique_ptr<Inferior>> inferiors_;
+};
+
+}  // namespace
+}  // namespace mqdump
+
+/// Takes {"command", "words"} and returns {"result"} or {"error"}, both as JSON. The answer lasts until the next call.
+extern "C" [[gnu::visibility("default")]] const char* mqdump_gdb_run(mqdump::Debugger::Read read, mqdump::Debugger::Ask ask, const char* request) {
+    // Never destroyed: when gdb exits, Python has gone first.
+    static mqdump::Bridge* bridge = nullptr;
+    static std::string answer;
+    nlohmann::json reply;
+    try {
+        if (bridge == nullptr)
+            bridge = new mqdump::Bridge;
+        bridge->use({read, ask});
+        const auto json = nlohmann::json::parse(request);
+        reply["result"] = bridge->run(json.at("command"), json.at("words"));
+    } catch (const std::exception& error) {
+        reply = {{"error", mqdump::printable_message(error.what())}};
+    }
+    answer = mqdump::to_text(reply);
+    return answer.c_str();
+}

@@ -1,0 +1,123 @@
+#include "gdb/inferior.hpp"
+
+#include "error.hpp"
+
+namespace mqdump {
+
+nlohmann::json Debugger::ask(const nlohmann::json& question) const {
+    const char* text = ask_text(to_text(question).c_str());
+    if (text == nullptr)
+        throw Error("interrupted");
+    auto answer = nlohmann::json::parse(text);
+    if (answer.contains("error"))
+        throw Error("{}", answer["error"].get<std::string>());
+    return answer.at("result");
+}
+
+Inferior::Inferior(const Debugger& debugger, const Plugin& plugin, const nlohmann::json& description)
+    : debugger_(debugger), plugin_(plugin), number_(description.at("number")),
+      identity_{.host = description.at("host"), .pid = description.at("pid"), .program = description.at("program")} {
+    const nlohmann::json machine = ask("machine");
+    machine_ = {machine.at("pointer_size"), machine.at("big_endian")};
+    if (const auto variable = find_symbol("__environ"); variable && machine_.pointer_size == Machine().pointer_size)
+        environment_ = read_environment(*this, *variable);
+    read_launcher_variables(environment_, identity_);
+}
+
+nlohmann::json Inferior::ask(const char* what, nlohmann::json question) const {
+    question.update({{"what", what}, {"inferior", number_}});
+    return debugger_.ask(question);
+}
+
+bool Inferior::read(Address address, std::span<std::byte> out) {
+    return debugger_.read(number_, address.value(), out.size(), out.data()) == 1;
+}
+
+std::optional<Address> Inferior::find_symbol(const std::string& name) {
+    const auto address = ask("symbol", {{"name", name}}).get<std::optional<uint64_t>>();
+    return address ? std::optional(Address(*address)) : std::nullopt;
+}
+
+std::optional<int> Inferior::size_of(const std::string& type) {
+    return ask("size", {{"type", type}}).get<std::optional<int>>();
+}
+
+std::optional<int> Inferior::offset_of(const std::string& type, const std::string& member) {
+    return ask("offset", {{"type", type}, {"member", member}}).get<std::optional<int>>();
+}
+
+Frame Inferior::describe(Address address, bool with_line) {
+    if (!frames_.contains(address)) {
+        const nlohmann::json answer = ask("frame", {{"address", address.value()}});
+        frames_[address] = {answer.get<Frame>(), answer.at("is_program")};
+    }
+    Frame frame = frames_[address].first;
+    if (!with_line) {
+        frame.file.clear();
+        frame.line = 0;
+    }
+    return frame;
+}
+
+Origin Inferior::origin_of(Address address) {
+    const std::string module = describe(address, false).module;
+    return frames_[address].second ? Origin::program : origin_of_library(module);
+}
+
+void Inferior::prepare(bool with_arguments) {
+    if (!session_)
+        session_.emplace(plugin_, *this, identity_.launcher_rank);
+    const LibraryFacts library = session_->library();
+    const bool is_required = !library.from_types && !library.from_file;
+    if (!is_required && (tried_learning_ || (library.from_types && !with_arguments && library.ucx_identity == 0)))
+        return;
+    tried_learning_ = true;
+    const Address anchor = find_symbol(anchor_function).value_or(Address());
+    try {
+        // The command knows the cache, and the rules for when a library's code may be run.
+        const std::string text = ask("layout", {{"anchor", anchor.value()}, {"settings", settings_that_matter(environment_)}});
+        const LayoutFile file = LayoutFile::parse(text);
+        if (!file.is_for(library.identity, library.ucx_identity))
+            throw Error("the MPI library on this host is not the one in the process; run 'mqdump learn --library PATH' on a copy of that");
+        session_->use_layout(text);
+        sites_ = CallSites(file, anchor);
+    } catch (const BadLayoutFile& bad) {
+        throw Error("the learned layout is unusable: {}", bad.reason);
+    } catch (const Error&) {
+        if (is_required)
+            throw;
+    }
+}
+
+std::vector<Thread> Inferior::read_threads() {
+    std::vector<Thread> threads;
+    for (const auto& entry : ask("threads", {{"registers", Registers::callee_saved_names}})) {
+        std::vector<Registers> stack;
+        for (const auto& values : entry.at("frames")) {
+            Registers& frame = stack.emplace_back(Registers{Address(values.at(0).get<uint64_t>()), {}});
+            frame.general[Registers::stack_pointer] = values.at(1).get<std::optional<uint64_t>>();
+            for (size_t i = 0; i < Registers::callee_saved.size(); ++i)
+                frame.general[static_cast<size_t>(Registers::callee_saved[i])] = values.at(2 + i).get<std::optional<uint64_t>>();
+        }
+        threads.push_back(describe_thread(*this, *this, StackSample(*this, sites_, std::move(stack))));
+        threads.back().id = entry.at("id");
+    }
+    return threads;
+}
+
+Rank Inferior::look(bool with_stacks, bool with_arguments) {
+    Rank rank{.process = identity_, .source = name()};
+    try {
+        prepare(with_arguments);
+        session_->refresh();
+        session_->fill(rank);
+    } catch (const Error& error) {
+        rank.phase = find_symbol("PMPI_Init") ? Phase::unread : Phase::before_init;
+        rank.problem = error.what();
+    }
+    if (with_stacks)
+        rank.threads = read_threads();
+    return rank;
+}
+
+}  // namespace mqdump

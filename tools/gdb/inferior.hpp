@@ -1,0 +1,58 @@
+#pragma once
+
+#include "calls.hpp"
+#include "environment.hpp"
+#include "rank_json.hpp"
+#include "session.hpp"
+
+namespace mqdump {
+
+/// The two callbacks into mqdump.py.
+struct Debugger {
+    using Read = int (*)(int inferior, uint64_t address, size_t size, void* out);
+    using Ask = const char* (*)(const char* question);
+
+    Read read;
+    Ask ask_text;
+
+    /// Throws Error with gdb's own message if gdb could not answer.
+    nlohmann::json ask(const nlohmann::json& question) const;
+};
+
+/// One of gdb's inferiors, as a target for the plug-in.
+class Inferior final : public Target, public Code {
+public:
+    /// `description` is an entry in the answer to "inferiors".
+    Inferior(const Debugger& debugger, const Plugin& plugin, const nlohmann::json& description);
+
+    std::string name() const { return "inferior " + std::to_string(number_); }
+    /// With `with_arguments`, even a library with debug information has its layout learned.
+    Rank look(bool with_stacks, bool with_arguments);
+
+    bool read(Address address, std::span<std::byte> out) override;
+    std::optional<Address> find_symbol(const std::string& name) override;
+    std::optional<int> size_of(const std::string& type) override;
+    std::optional<int> offset_of(const std::string& type, const std::string& member) override;
+    Machine machine() const override { return machine_; }
+
+    Frame describe(Address address, bool with_line) override;
+    Origin origin_of(Address address) override;
+
+private:
+    nlohmann::json ask(const char* what, nlohmann::json question = nlohmann::json::object()) const;
+    void prepare(bool with_arguments);
+    std::vector<Thread> read_threads();
+
+    const Debugger& debugger_;
+    const Plugin& plugin_;
+    int number_;
+    Identity identity_;
+    Machine machine_;
+    Environment environment_;
+    std::optional<Session> session_;
+    bool tried_learning_ = false;
+    CallSites sites_;
+    std::map<Address, std::pair<Frame, bool>> frames_;  ///< each with whether it is in the program itself
+};
+
+}  // namespace mqdump

@@ -1,0 +1,387 @@
+"""Adds the `mpi` commands to gdb: source this file.
+
+It only lends gdb's memory, symbols, types and frames to libmqdump-gdb.so, which drives the plug-in.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import json
+import os
+import re
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gdb
+
+PREFIX = Path(__file__).resolve().parents[3]
+MOST_FRAMES = 1024
+Question = dict[str, Any]
+
+
+def run_mqdump(*words: str, settings: dict[str, str] | None = None) -> str:
+    """Returns what the command prints, and shows its progress."""
+    command = [str(PREFIX / "bin/mqdump"), *words]
+    done = subprocess.run(
+        command, env={**os.environ, **(settings or {})}, capture_output=True, text=True, errors="replace", check=False
+    )
+    if done.returncode != 0:
+        raise gdb.GdbError(done.stderr.strip().rpartition("mqdump: ")[2])
+    gdb.write(done.stderr, gdb.STDERR)
+    return done.stdout
+
+
+def capture(command: str) -> str:
+    return gdb.execute(command, to_string=True) or ""
+
+
+def enter(number: int) -> None:
+    """gdb answers about the selected inferior only."""
+    if gdb.selected_inferior().num != number:
+        next(each for each in gdb.inferiors() if each.num == number).threads()[-1].switch()
+
+
+@contextlib.contextmanager
+def borrowed_gdb() -> Iterator[None]:
+    """Looks things up as C whatever the frame's language, and gives the user's selection back."""
+    thread = gdb.selected_thread()
+    frame = gdb.selected_frame() if thread and thread.is_stopped() else None
+    language = gdb.parameter("language")
+    capture("set language c")
+    try:
+        yield
+    finally:
+        if thread and thread.is_valid():
+            thread.switch()
+        if frame and frame.is_valid():
+            frame.select()
+        capture(f"set language {language}")
+
+
+def connection_type(inferior: gdb.Inferior) -> str:
+    return inferior.connection.type if inferior.connection else ""
+
+
+def list_inferiors(question: Question) -> list[Question]:
+    chosen = [each for each in (gdb.inferiors() if question["all"] else [gdb.selected_inferior()]) if each.threads()]
+    if any(thread.is_running() for each in chosen for thread in each.threads()):
+        raise gdb.GdbError("a process is running; use 'interrupt -a' first")
+    return [
+        {
+            "number": each.num,
+            "pid": each.pid,
+            "host": os.uname().nodename if connection_type(each) == "native" else "",
+            "program": Path(each.progspace.filename or "").name,
+        }
+        for each in chosen
+    ]
+
+
+def describe_machine(_: Question) -> Question:
+    return {"pointer_size": gdb.lookup_type("char").pointer().sizeof, "big_endian": "big" in capture("show endian")}
+
+
+def find_symbol(question: Question) -> int | None:
+    try:
+        return int(gdb.parse_and_eval(f"(unsigned long long) &'{question['name']}'"))
+    except gdb.error:
+        return None
+
+
+def find_type(name: str) -> gdb.Type | None:
+    for spelling in (name, f"struct {name}", f"union {name}"):
+        with contextlib.suppress(gdb.error):
+            return gdb.lookup_type(spelling).strip_typedefs()
+    return None
+
+
+def size_of(question: Question) -> int | None:
+    found = find_type(question["type"])
+    return None if found is None else found.sizeof or None
+
+
+def offset_of(question: Question) -> int | None:
+    found = find_type(question["type"])
+    for member in [] if found is None else found.fields():
+        if member.name == question["member"] and member.bitpos is not None and not member.bitsize:
+            return member.bitpos // 8
+    return None
+
+
+def register(frame: gdb.Frame, name: str) -> int | None:
+    try:
+        return int(frame.read_register(name)) % 2**64
+    except (gdb.error, ValueError):
+        return None
+
+
+def list_threads(question: Question) -> list[Question]:
+    threads = []
+    for thread in sorted(gdb.selected_inferior().threads(), key=lambda each: each.num):
+        thread.switch()
+        frames: list[list[int | None]] = []
+        frame: gdb.Frame | None = gdb.newest_frame()
+        with contextlib.suppress(gdb.error):
+            while frame is not None and len(frames) < MOST_FRAMES:
+                if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
+                    frames.append([frame.pc(), *(register(frame, name) for name in ["sp", *question["registers"]])])
+                frame = frame.older()
+        threads.append({"id": thread.ptid[1] or thread.ptid[0], "frames": frames})
+    return threads
+
+
+@functools.cache
+def mappings(_inferior: int) -> list[tuple[int, int, str]]:
+    with contextlib.suppress(gdb.error):
+        rows = re.findall(r"^ *(0x\w+) +(0x\w+) .*? ([/[].*)$", capture("info proc mappings"), re.MULTILINE)
+        return [(int(start, 16), int(end, 16), path) for start, end, path in rows]
+    return []
+
+
+def describe_frame(question: Question) -> Question:
+    address = question["address"]
+    ranges = mappings(question["inferior"])
+    mapped = next((path for start, end, path in ranges if start <= address < end), "")
+    library = gdb.solib_name(address) or (mapped if mapped.startswith("[") else "")
+    symbol = re.match(r"(.*?)( \+ \d+)? in section ", capture(f"info symbol {address:#x}"))
+    place = gdb.find_pc_line(address)
+    return {
+        "function": re.sub(r"(\.\w+)+$|@.*", "", symbol[1]) if symbol else "",
+        "module": Path(library or gdb.current_progspace().filename or "").name,
+        "offset": address - min((start for start, _, path in ranges if path == mapped), default=0),
+        "file": place.symtab.filename if place.symtab else "",
+        "line": place.line,
+        "is_program": not library and symbol is not None or mapped == gdb.current_progspace().filename,
+    }
+
+
+def find_layout(question: Question) -> str:
+    inferior = gdb.selected_inferior()
+    if connection_type(inferior) == "native":
+        # This fails where only gdb itself may read the process.
+        with contextlib.suppress(gdb.GdbError):
+            return run_mqdump("learn", str(inferior.pid), "-o", "-")
+    library = gdb.solib_name(question["anchor"])
+    if library is None:
+        raise gdb.GdbError("MPICH is linked statically, so it can be read only with its debug information")
+    path = library.removeprefix("target:")
+    return run_mqdump("learn", "--if-trusted", "--library", path, "-o", "-", settings=question["settings"])
+
+
+ANSWERS: dict[str, Callable[[Question], object]] = {
+    "inferiors": list_inferiors,
+    "machine": describe_machine,
+    "symbol": find_symbol,
+    "size": size_of,
+    "offset": offset_of,
+    "threads": list_threads,
+    "frame": describe_frame,
+    "layout": find_layout,
+}
+
+
+class Bridge:
+    """No exception may leave a callback: ctypes would print it and carry on."""
+
+    def __init__(self) -> None:
+        self.library = ctypes.PyDLL(str(PREFIX / "lib/mqdump/libmqdump-gdb.so"))
+        self.library.mqdump_gdb_run.restype = ctypes.c_char_p
+        read_type = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_uint64, ctypes.c_size_t, ctypes.c_void_p)
+        self.callbacks = read_type(self.read), ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)(self.ask)
+        self.answer = ctypes.create_string_buffer(0)
+        self.outdated = False
+        self.interrupted = False
+        for event in (gdb.events.new_objfile, gdb.events.exited):
+            event.connect(self.forget)
+
+    def forget(self, _event: object) -> None:
+        self.outdated = True
+
+    def read(self, inferior: int, address: int, size: int, out: int) -> int:
+        try:
+            enter(inferior)
+            ctypes.memmove(out, bytes(gdb.selected_inferior().read_memory(address, size)), size)
+        except BaseException as error:  # noqa: BLE001
+            self.interrupted |= isinstance(error, KeyboardInterrupt)
+            return 0
+        return 1
+
+    def ask(self, text: bytes) -> int:
+        try:
+            question = json.loads(text)
+            if "inferior" in question:
+                enter(question["inferior"])
+            reply = json.dumps({"result": ANSWERS[question["what"]](question)}, ensure_ascii=False)
+        except BaseException as error:  # noqa: BLE001
+            self.interrupted |= isinstance(error, KeyboardInterrupt)
+            reply = json.dumps({"error": str(error)}, ensure_ascii=False)
+        self.answer = ctypes.create_string_buffer(reply.encode(errors="replace"))
+        return ctypes.addressof(self.answer)
+
+    def run(self, command: str, words: list[str]) -> str | int:
+        if self.outdated:
+            self.outdated = False
+            mappings.cache_clear()
+            self.run("forget", [])
+        request = json.dumps({"command": command, "words": words}).encode()
+        with borrowed_gdb():
+            reply = json.loads(self.library.mqdump_gdb_run(*self.callbacks, request))
+        if self.interrupted:
+            self.interrupted, self.outdated = False, True
+            raise gdb.GdbError("Interrupted.")
+        if "error" in reply:
+            raise gdb.GdbError(reply["error"])
+        result: str | int = reply["result"]
+        return result
+
+
+@functools.cache
+def bridge() -> Bridge:
+    return Bridge()
+
+
+@contextlib.contextmanager
+def as_gdb_error() -> Iterator[None]:
+    try:
+        yield
+    except (gdb.error, OSError, ValueError) as error:
+        raise gdb.GdbError(str(error)) from None
+
+
+class Subcommand(gdb.Command):
+    name = ""
+    options: tuple[str, ...] = ("--all", "--all-ranks", "--comm", "--ranks", "--tag")
+
+    def __init__(self) -> None:
+        super().__init__(f"mpi {self.name}", gdb.COMMAND_STATUS)
+
+    def invoke(self, argument: str, _from_tty: bool) -> None:
+        with as_gdb_error():
+            self.perform(gdb.string_to_argv(argument))
+
+    def perform(self, words: list[str]) -> None:
+        text = str(bridge().run(self.name, words))
+        gdb.write(text.encode(gdb.host_charset(), "backslashreplace").decode(gdb.host_charset()))
+
+    def choices(self, previous: str) -> list[str]:
+        if previous == "--format":
+            return ["dot", "json", "text"]
+        if previous == "--comm":
+            return str(bridge().run("communicators", [])).splitlines()
+        return list(self.options)
+
+    def complete(self, text: str, word: str | None) -> list[str]:
+        # gdb may take a dash to end a word, and then wants only the rest of each choice.
+        previous, typed = ["", *text.split(" ")][-2:]
+        with contextlib.suppress(gdb.GdbError, gdb.error, OSError):
+            return [each[len(typed) - len(word or "") :] for each in self.choices(previous) if each.startswith(typed)]
+        return []
+
+
+class Comms(Subcommand):
+    """List the communicators of the current rank, with their members and queue depths.
+    Usage: mpi comms [--all-ranks] [--ranks LIST] [--comm NAME]"""
+
+    name = "comms"
+
+
+class Queues(Subcommand):
+    """Show the pending sends, receives and unexpected messages of the current rank.
+    Usage: mpi queues [--all-ranks] [--ranks LIST] [--comm NAME] [--tag N] [--all] [--stacks] [--format text|json|dot]
+
+    --all-ranks covers every inferior, and --all folds nothing."""
+
+    name = "queues"
+    options = (*Subcommand.options, "--format", "--stacks")
+
+
+class Why(Queues):
+    """Say why the job is stuck, from the stacks and queues of every inferior.
+    Usage: mpi why [--ranks LIST] [--comm NAME] [--tag N] [--all] [--stacks] [--format text|json|dot]
+
+    A stopped job gives only one look, so the strongest verdict is "likely deadlock"."""
+
+    name = "why"
+
+
+class Backtrace(Subcommand):
+    """Show the stacks of every inferior, with identical ones merged.
+    Usage: mpi bt [--ranks LIST] [--all]
+
+    --all adds the frames inside MPI, and the threads of its transports."""
+
+    name = "bt"
+    options = ("--all", "--ranks")
+
+
+class Rank(Subcommand):
+    """Switch to the inferior that is this rank of MPI_COMM_WORLD.
+    Usage: mpi rank N"""
+
+    name = "rank"
+
+    def perform(self, words: list[str]) -> None:
+        gdb.execute(f"inferior {bridge().run('rank', words)}")
+
+    def choices(self, _previous: str) -> list[str]:
+        return str(bridge().run("ranks", [])).splitlines()
+
+
+class Attach(Subcommand):
+    """Attach to every rank of a job on this host, each as an inferior.
+    Usage: mpi attach [PID]
+
+    PID is the launcher's. Without it, this is your one MPI job."""
+
+    name = "attach"
+
+    def perform(self, words: list[str]) -> None:
+        if len(words) > 1 or not all(word.isdigit() for word in words):
+            raise gdb.GdbError("give the pid of the launcher, or nothing")
+        pids = [int(line) for line in run_mqdump("ranks", *words).split()]
+        for pid in pids:
+            if all(each.pid != pid for each in gdb.inferiors()):
+                if gdb.selected_inferior().pid != 0:
+                    capture("add-inferior -no-connection")
+                    capture(f"inferior {max(each.num for each in gdb.inferiors())}")
+                capture(f"attach {pid}")
+        enter(next(each.num for each in gdb.inferiors() if each.pid == pids[0]))
+        gdb.write(f"Attached to {len(pids)} ranks. 'set schedule-multiple on' makes 'continue' resume them all.\n")
+
+    def choices(self, _previous: str) -> list[str]:
+        return run_mqdump("jobs").split()
+
+
+class Mpi(gdb.Command):
+    """Look into an MPICH job: its message queues, its stacks, and why it is stuck.
+    See also "help function mpi_depth"."""
+
+    def __init__(self) -> None:
+        super().__init__("mpi", gdb.COMMAND_STATUS, gdb.COMPLETE_NONE, prefix=True)
+
+    def invoke(self, argument: str, _from_tty: bool) -> None:
+        if argument:
+            raise gdb.GdbError(f"there is no command 'mpi {argument}'; see 'help mpi'")
+        gdb.execute("help mpi")
+
+
+class Depth(gdb.Function):
+    """The number of operations in one of the current rank's queues.
+    Usage: $mpi_depth("sends" | "receives" | "unexpected" [, "COMMUNICATOR"])
+
+    For example: break step if $mpi_depth("unexpected") > 100"""
+
+    def __init__(self) -> None:
+        super().__init__("mpi_depth")
+
+    def invoke(self, *arguments: gdb.Value) -> int:
+        with as_gdb_error():
+            return int(bridge().run("depth", [each.string() for each in arguments]))
+
+
+for registered in (Mpi, Comms, Queues, Why, Backtrace, Rank, Attach, Depth):
+    registered()

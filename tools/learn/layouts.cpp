@@ -1,0 +1,154 @@
+#include "learn/layouts.hpp"
+
+#include <sstream>
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "error.hpp"
+#include "learn/verify.hpp"
+#include "live_process.hpp"
+#include "messages.hpp"
+
+namespace mqdump {
+namespace {
+
+/// Nothing here reads more of a library than its headers.
+std::string file_name(Process& process, uint64_t identity, uint64_t ucx_identity, const Environment& settings) {
+    Digest digest;
+    for (const auto& [name, value] : settings)
+        digest.add(name).add(value);
+    const ElfFile& mpi = process.mpi_module()->binary->elf();
+    digest.add(mpi.build_id());
+    return fmt::format("{}{:08x}{}", LayoutFile::name_prefix(identity, ucx_identity), digest.value() >> 32, LayoutFile::name_suffix);
+}
+
+std::string file_name(Process& process, const LibraryFacts& library) {
+    return file_name(process, library.identity, library.ucx_identity, settings_that_matter(process.environment()));
+}
+
+LayoutFile numbers_from(const ProbeRun& run) {
+    LayoutFile file;
+    for (const std::string& line : run.lines("number")) {
+        std::string name;
+        int64_t value = 0;
+        if (std::istringstream(line) >> name >> value && !name.starts_with('#') && name != "checksum" && printable(name) == name)
+            file.numbers[name] = value;
+    }
+    return file;
+}
+
+fs::path save(const std::string& name, const std::string& text) {
+    const fs::path folder = layout_cache_folder();
+    try {
+        if (folder.empty())
+            throw Error("neither HOME nor XDG_CACHE_HOME is set");
+        std::error_code ignored;
+        fs::create_directories(folder, ignored);
+        write_file(folder / name, text);
+        return folder / name;
+    } catch (const Error& error) {
+        tell("the layout will have to be learned again next time: {}", error.what());
+        return {};
+    }
+}
+
+}  // namespace
+
+std::optional<StoredLayout> Layouts::load(const fs::path& path, const LibraryFacts& library) {
+    const File file = File::try_open(path);
+    if (!file)
+        return std::nullopt;
+    try {
+        const LayoutFile parsed = LayoutFile::parse(file.head(LayoutFile::largest_size + 1));
+        if (!parsed.is_for(library.identity, library.ucx_identity))
+            throw BadLayoutFile{"it is for another library"};
+        return StoredLayout{path, parsed.text()};
+    } catch (const BadLayoutFile& bad) {
+        tell("ignoring {}: {}", printable(path.native()), bad.reason);
+        return std::nullopt;
+    }
+}
+
+std::optional<StoredLayout> Layouts::find(Process& process, const LibraryFacts& library) {
+    const auto [entry, is_new] = known_.try_emplace(file_name(process, library));
+    if (is_new)
+        for (const std::string& folder : layout_folders(installation_prefix()))
+            if (!folder.empty() && !entry->second)
+                entry->second = load(fs::path(folder) / entry->first, library);
+    return entry->second;
+}
+
+std::optional<StoredLayout> Layouts::find_under_any_settings(const LibraryFacts& library) {
+    const std::string prefix = LayoutFile::name_prefix(library.identity, library.ucx_identity);
+    std::error_code ignored;
+    for (const std::string& folder : layout_folders(installation_prefix()))
+        for (const auto& entry : fs::directory_iterator(folder, ignored))
+            if (entry.path().filename().native().starts_with(prefix))
+                if (auto layout = load(entry.path(), library))
+                    return layout;
+    return std::nullopt;
+}
+
+StoredLayout Layouts::obtain(Process& process, const LibraryFacts& library, const std::function<Recipe()>& recipe) {
+    if (const auto stored = find(process, library))
+        return *stored;
+    const std::string name = file_name(process, library);
+    if (!failures_.contains(name))
+        try {
+            const StoredLayout learned = learn(recipe());
+            if (!LayoutFile::parse(learned.text).is_for(library.identity, library.ucx_identity))
+                throw Error("the probe did not get the same MPI and UCX code as the job; if a library was replaced, run "
+                            "'mqdump learn --library PATH' on a copy of the old one");
+            return *(known_[name] = learned);
+        } catch (const Error& error) {
+            if (const auto other = find_under_any_settings(library))
+                return *(known_[name] = other);
+            failures_[name] = error.what();
+        }
+    throw Error("{}", failures_[name]);
+}
+
+StoredLayout Layouts::learn(const Recipe& recipe) {
+    const std::string shown = printable(recipe.mpi_path.native());
+    if (recipe.mpi_path.filename().native().starts_with("libmpi_abi"))
+        throw Error("{} is MPICH's standard-ABI library, which mqdump cannot read; link the program with libmpi.so", shown);
+    tell("learning the layout of {} (once; it takes a few seconds)", shown);
+
+    // Two VCIs show where further ones keep their queues. Builds that allow only one refuse to start with two.
+    Environment two_vcis = recipe.settings;
+    std::erase_if(two_vcis, [](const auto& entry) { return entry.first.ends_with("CH4_NUM_VCIS") && entry.second == "1"; });
+    if (std::none_of(two_vcis.begin(), two_vcis.end(), [](const auto& entry) { return entry.first.ends_with("CH4_NUM_VCIS"); }))
+        try {
+            two_vcis["MPIR_CVAR_CH4_NUM_VCIS"] = "2";
+            return learn_with(recipe, two_vcis);
+        } catch (const Error&) {
+        }
+    try {
+        return learn_with(recipe, recipe.settings);
+    } catch (const Error& error) {
+        throw Error("cannot learn the layout of {}: {}", shown, error.what());
+    }
+}
+
+StoredLayout Layouts::learn_with(const Recipe& recipe, const Environment& settings) {
+    LayoutFile file = numbers_from(ProbeRun(recipe, launcher_, "learn", settings));
+    const ProbeRun planted(recipe, launcher_, "plant", settings);
+    verify_layout(file, plugin_, planted);
+
+    Binaries binaries;
+    LiveProcess probe(planted.pids().front(), binaries);
+    const auto identity = [&](const char* key) { return static_cast<uint64_t>(file.find(key).value_or(0)); };
+    const std::string name = file_name(probe, identity("identity.mpi"), identity("identity.ucx"), recipe.settings);
+    std::string comment = printable(recipe.mpi_path.native());
+    for (const auto& [setting, value] : recipe.settings)
+        comment += fmt::format(" {}={}", setting, value);
+    // What another user's code reports is good for that user's job, but is not kept for everyone's.
+    struct stat status {};
+    const bool keep = !recipe.user || std::all_of(recipe.libraries.begin(), recipe.libraries.end(), [&](const Recipe::Library& library) {
+        return stat(library.path.c_str(), &status) == 0 && (status.st_uid == 0 || status.st_uid == geteuid());
+    });
+    return {keep ? save(name, file.text(comment)) : fs::path(), file.text()};
+}
+
+}  // namespace mqdump

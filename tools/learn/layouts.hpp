@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+
+#include "learn/recipe.hpp"
+#include "session.hpp"
+
+namespace mqdump {
+
+struct StoredLayout {
+    fs::path path;  ///< empty if it could not be saved
+    std::string text;
+};
+
+/// The learned layouts: finds them in the cache and the site's folders, and learns those that are missing.
+class Layouts {
+public:
+    /// `launcher` is the user's own command for starting the probe, or empty.
+    Layouts(const Plugin& plugin, std::string launcher) : plugin_(plugin), launcher_(std::move(launcher)) {}
+
+    /// The one learned for this library under this process's settings.
+    std::optional<StoredLayout> find(Process& process, const LibraryFacts& library);
+
+    /// Learns it if need be, trying once for all the ranks that share it. If that fails, one learned under other
+    /// settings will do. Throws Error.
+    StoredLayout obtain(Process& process, const LibraryFacts& library, const std::function<Recipe()>& recipe);
+
+    /// Runs the probe, verifies the result and stores it. Throws Error.
+    StoredLayout learn(const Recipe& recipe);
+
+private:
+    StoredLayout learn_with(const Recipe& recipe, const Environment& settings);
+    std::optional<StoredLayout> load(const fs::path& path, const LibraryFacts& library);
+    std::optional<StoredLayout> find_under_any_settings(const LibraryFacts& library);
+
+    const Plugin& plugin_;
+    std::string launcher_;
+    std::map<std::string, std::optional<StoredLayout>> known_;
+    std::map<std::string, std::string> failures_;
+};
+
+}  // namespace mqdump

@@ -1,0 +1,115 @@
+#include "learn/probe_run.hpp"
+
+#include <csignal>
+#include <random>
+#include <sstream>
+
+#include "error.hpp"
+#include "gather/process_tree.hpp"
+#include "probe/protocol.hpp"
+
+namespace mqdump {
+namespace {
+
+constexpr int time_limit = 40;
+
+/// Nothing of the job's PMI session or batch system reaches the probe, and its traffic stays on this host.
+Environment probe_environment(const Recipe& recipe, bool own_launcher, const Environment& settings) {
+    Environment environment = recipe.user ? Environment() : own_environment();
+    std::erase_if(environment, [&](const auto& entry) {
+        const std::string& name = entry.first;
+        if (!own_launcher)
+            return name != "LD_LIBRARY_PATH" && name != "TMPDIR" && name != "I_MPI_ROOT" && name != "FI_PROVIDER_PATH";
+        return name.starts_with("PMI") || name.starts_with("MPIR_") || name.starts_with("MPICH_") || name.starts_with("UCX_");
+    });
+    environment.insert(settings.begin(), settings.end());
+    environment.insert({{"PATH", "/usr/bin:/bin"}, {"UCX_TLS", "self,sm"}, {"UCX_LOG_LEVEL", "error"}, {"UCX_HANDLE_ERRORS", "none"},
+                        {"FI_TCP_IFACE", "lo"}, {"FI_SOCKETS_IFACE", "lo"}, {"FI_NET_IFACE", "lo"}, {"FI_UDP_IFACE", "lo"},
+                        // Looking for devices is most of what starting costs.
+                        {"HWLOC_COMPONENTS", "-pci,-linuxio,-opencl,-gl,-cuda,-nvml,-rsmi,-levelzero"}});
+    return environment;
+}
+
+std::vector<std::string> launcher_words(const Recipe& recipe, const std::string& launcher) {
+    if (!launcher.empty())
+        return {"/bin/sh", "-c", fmt::format("exec {} \"$@\"", launcher), "sh"};
+    const fs::path hydra = recipe.launcher.empty() ? find_program("mpiexec.hydra") : recipe.launcher;
+    if (hydra.empty())
+        throw Error("there is no mpiexec beside it or on the PATH; name one with --launcher");
+    return {hydra, "-launcher", "fork", "-hosts", "127.0.0.1"};
+}
+
+}  // namespace
+
+ProbeRun::ProbeRun(const Recipe& recipe, const std::string& launcher, const char* mode, const Environment& settings) {
+    Command command{.words = launcher_words(recipe, launcher),
+                    .environment = probe_environment(recipe, !launcher.empty(), settings),
+                    .user = recipe.user,
+                    .folder = launcher.empty() ? "/" : ""};
+    const auto by_descriptor = [&](const File& file) {
+        command.inherited.push_back(file.descriptor());
+        return fmt::format("/proc/self/fd/{}", file.descriptor());
+    };
+    // Another user may have no way into our installation.
+    const fs::path program = installation_prefix() / "lib/mqdump/mqdump-probe";
+    const File open_program = File::open(program);
+    command.words.insert(command.words.end(), {"-n", std::to_string(probe::rank_count), recipe.user ? by_descriptor(open_program) : program.native(),
+                                               mode, std::to_string(std::random_device()()), std::to_string(time_limit)});
+    for (const Recipe::Library& library : recipe.libraries)
+        command.words.push_back(library.open_file ? by_descriptor(library.open_file->elf().file()) : library.path.native());
+
+    child_.emplace(command);
+    try {
+        wait_until_ready();
+    } catch (const Error&) {
+        end();
+        throw;
+    }
+}
+
+std::vector<std::string> ProbeRun::lines(std::string_view kind) const {
+    const std::string prefix = fmt::format("{}{} ", probe::line_mark, kind);
+    const std::string_view complete = std::string_view(child_->output).substr(0, child_->output.rfind('\n') + 1);
+    std::vector<std::string> found;
+    for (const std::string& line : split(complete, '\n'))
+        if (const size_t mark = line.find(prefix); mark != std::string::npos)
+            found.push_back(line.substr(mark + prefix.size()));
+    return found;
+}
+
+void ProbeRun::wait_until_ready() {
+    const auto deadline = after(Seconds(time_limit));
+    while (lines("ready").size() < probe::rank_count) {
+        if (const auto errors = lines("error"); !errors.empty())
+            throw Error("{}", printable(errors.front()));
+        if (child_->read_more(deadline))
+            continue;
+        if (Clock::now() >= deadline)
+            throw Error("the probe did not finish within {} s", time_limit);
+        throw Error("the probe failed: {}", first_line(child_->errors.empty() ? child_->output : child_->errors));
+    }
+    pids_.assign(probe::rank_count, 0);
+    for (const std::string& line : lines("ready")) {
+        size_t rank = 0;
+        pid_t pid = 0;
+        if (std::istringstream(line) >> rank >> pid && rank < pids_.size())
+            pids_[rank] = pid;
+    }
+    // The probe runs the library's code, so what it says is checked before we read those processes with our rights.
+    const std::vector<pid_t> family = ProcessTree().descendants(child_->pid());
+    if (!std::all_of(pids_.begin(), pids_.end(), [&](pid_t pid) { return std::count(family.begin(), family.end(), pid) > 0; }))
+        throw Error("the probe's ranks must run on this host, as descendants of the launcher");
+}
+
+// When the ranks die, the launcher collects them and ends by itself.
+void ProbeRun::end() {
+    const std::vector<pid_t> family = ProcessTree().descendants(child_->pid());
+    for (const pid_t pid : family)
+        if (pids_.empty() || std::count(pids_.begin(), pids_.end(), pid) > 0)
+            kill(pid, SIGKILL);
+    if (!child_->finish(after(Seconds(2))))
+        for (const pid_t pid : ProcessTree().descendants(child_->pid()))
+            kill(pid, SIGKILL);
+}
+
+}  // namespace mqdump

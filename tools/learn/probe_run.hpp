@@ -1,0 +1,30 @@
+#pragma once
+
+#include "learn/recipe.hpp"
+#include "subprocess.hpp"
+
+namespace mqdump {
+
+/// One job of the probe, which stays alive as long as this object.
+class ProbeRun {
+public:
+    /// Returns once every rank is ready. `launcher` is the user's own command, or empty. Throws Error.
+    ProbeRun(const Recipe& recipe, const std::string& launcher, const char* mode, const Environment& settings);
+    ~ProbeRun() { end(); }
+    ProbeRun(const ProbeRun&) = delete;
+    ProbeRun& operator=(const ProbeRun&) = delete;
+
+    /// By rank.
+    const std::vector<pid_t>& pids() const { return pids_; }
+    /// What follows this first word in the lines that the probe printed.
+    std::vector<std::string> lines(std::string_view kind) const;
+
+private:
+    void wait_until_ready();
+    void end();
+
+    std::optional<Child> child_;
+    std::vector<pid_t> pids_;
+};
+
+}  // namespace mqdump

@@ -1,0 +1,195 @@
+#include "learn/verify.hpp"
+
+#include <set>
+#include <sstream>
+
+#include "diagnose/job.hpp"
+#include "error.hpp"
+#include "live_process.hpp"
+#include "session.hpp"
+
+namespace mqdump {
+namespace {
+
+struct Expected {
+    std::string comm;
+    std::string path;
+    Operation operation;
+};
+
+/// The parts of a layout that misread something.
+using Blame = std::set<std::string>;
+
+std::string part_of(Engine engine, Queue queue) {
+    constexpr std::array ucx_parts = {"ucx_sends", "ucx_receives", "ucx_unexpected"};
+    constexpr std::array parts = {"objects", "ch3", "generic", "self", "", "libfabric"};
+    return engine == Engine::ucx ? ucx_parts[static_cast<size_t>(queue)] : parts[static_cast<size_t>(engine)];
+}
+
+std::string part_for(const Rank& rank, const Expected& expected) {
+    if (expected.path == "persistent" || expected.path == "partitioned")
+        return expected.path;
+    const Engine engine = rank.network == Engine::ch3                     ? Engine::ch3
+                          : expected.path == "self"                       ? Engine::self
+                          : expected.path == "host" && rank.shared_memory ? Engine::generic
+                                                                          : rank.network;
+    return part_of(engine, expected.operation.queue);
+}
+
+std::vector<Expected> expectations(const ProbeRun& planted, int rank) {
+    std::vector<Expected> all;
+    for (const std::string& line : planted.lines("operation")) {
+        Expected expected;
+        Operation& operation = expected.operation;
+        int owner = 0;
+        int queue = 0;
+        int state = 0;
+        if (!(std::istringstream(line) >> owner >> expected.comm >> expected.path >> queue >> state >> operation.handle >> operation.peer >>
+              operation.world_peer >> operation.tag >> operation.bytes >> operation.buffer) || queue < 0 || queue > 2)
+            throw Error("the probe's report is garbled");
+        operation.queue = static_cast<Queue>(queue);
+        operation.state = static_cast<State>(state);
+        if (owner == rank)
+            all.push_back(std::move(expected));
+    }
+    return all;
+}
+
+bool communicators_agree(const ProbeRun& planted, const Rank& rank) {
+    std::set<std::string> found;
+    for (const Communicator& comm : rank.communicators) {
+        if (comm.role != Role::user || !comm.name.starts_with("probe-"))
+            continue;
+        std::string line = fmt::format("{} {} {} {}", rank.rank, comm.name, comm.rank, comm.size);
+        for (const auto& group : {comm.group, comm.remote_group})
+            for (int32_t member = 0; group && member < group->size(); ++member)
+                line += fmt::format(" {}", group->at(member));
+        found.insert(line);
+    }
+    const auto lines = planted.lines("comm");
+    return !found.empty() && std::all_of(lines.begin(), lines.end(), [&](const std::string& line) {
+        return !line.starts_with(fmt::format("{} ", rank.rank)) || found.contains(line);
+    });
+}
+
+/// A value may be unknown, but never another.
+bool agrees(const Rank& rank, const Operation& found, const Expected& expected) {
+    const Operation& truth = expected.operation;
+    const auto right = [](auto value, auto true_value) { return value == unknown || value == true_value; };
+    const Communicator& comm = rank.communicator_of(found);
+    return found.queue == truth.queue && found.state == truth.state && !found.is_collective() &&
+           (comm.name == expected.comm || comm.receive_context == unknown) && right(found.peer, truth.peer) &&
+           right(found.world_peer, truth.world_peer) && right(found.tag, truth.tag) && right(found.bytes, truth.bytes) &&
+           (found.buffer == 0 || found.buffer == truth.buffer);
+}
+
+void compare(const Rank& rank, const std::vector<Expected>& expected, Blame& blame) {
+    std::vector<bool> used(rank.operations.size());
+    // Within one communicator and path, receives must come in posting order, and so must one sender's messages.
+    std::map<std::tuple<std::string, std::string, Queue, int32_t>, size_t> latest;
+    for (const Expected& each : expected) {
+        const Operation& truth = each.operation;
+        size_t index = 0;
+        while (index < used.size() && (used[index] || (truth.queue == Queue::unexpected ? !agrees(rank, rank.operations[index], each)
+                                                                                        : rank.operations[index].handle != truth.handle)))
+            ++index;
+        if (index == used.size()) {
+            // What cannot be seen must be marked so. A send that finished at once leaves nothing.
+            const auto comm = std::find_if(rank.communicators.begin(), rank.communicators.end(), [&](const auto& c) { return c.name == each.comm; });
+            if (truth.is_unfinished() && (comm == rank.communicators.end() || comm->sees_all(truth.queue)))
+                blame.insert(part_for(rank, each));
+            continue;
+        }
+        used[index] = true;
+        const Operation& found = rank.operations[index];
+        size_t& previous = latest[{each.comm, each.path, truth.queue, truth.queue == Queue::unexpected ? truth.peer : 0}];
+        const bool in_order = truth.queue == Queue::sends || found.tag == unknown || std::exchange(previous, index) <= index;
+        if (!agrees(rank, found, each) || !in_order)
+            blame.insert(part_for(rank, each));
+    }
+    for (size_t index = 0; index < used.size(); ++index)
+        if (const Operation& extra = rank.operations[index]; !used[index] && extra.is_unfinished() && extra.engine != Engine::none)
+            blame.insert(part_of(extra.engine, extra.queue));
+}
+
+class Checker {
+public:
+    Checker(const Plugin& plugin, const ProbeRun& planted) : planted_(planted) {
+        for (const pid_t pid : planted.pids()) {
+            LiveProcess& process = processes_.emplace_back(pid, binaries_);
+            process.require_access();
+            sessions_.emplace_back(plugin, process).use_layout("", true);
+        }
+    }
+
+    LibraryFacts library() { return sessions_.front().library(); }
+
+    /// None if the layout makes the healthy probe look damaged.
+    std::optional<Blame> check(const LayoutFile& file) {
+        std::vector<Rank> ranks(sessions_.size());
+        for (size_t i = 0; i < ranks.size(); ++i) {
+            sessions_[i].use_layout(file.text(), true);
+            sessions_[i].refresh();
+            sessions_[i].fill(ranks[i]);
+            if (ranks[i].phase != Phase::running || !ranks[i].problem.empty() || ranks[i].rank != static_cast<int32_t>(i))
+                return std::nullopt;
+        }
+        const Job job(std::move(ranks));
+        Blame blame;
+        for (const Rank& rank : job.ranks()) {
+            if (!communicators_agree(planted_, rank))
+                blame.insert("objects");
+            compare(rank, expectations(planted_, rank.rank), blame);
+        }
+        return blame;
+    }
+
+private:
+    const ProbeRun& planted_;
+    Binaries binaries_;
+    std::deque<LiveProcess> processes_;
+    std::deque<Session> sessions_;
+};
+
+bool drop_part(LayoutFile& file, std::string_view part) {
+    Layout layout = file.layout();
+    const bool dropped = layout.drop_part(part);
+    file.set_layout(layout);
+    return dropped;
+}
+
+/// Damage does not say whose fault it is. The parts are put back one at a time, and those that cause it stay out.
+void drop_damaging_parts(LayoutFile& file, Checker& checker) {
+    std::vector<std::string_view> parts;
+    for (const FieldInfo& info : all_fields)
+        if (info.part != "objects" && (parts.empty() || parts.back() != info.part))
+            parts.push_back(info.part);
+    for (size_t kept = 0; kept < parts.size(); ++kept) {
+        LayoutFile trial = file;
+        for (const std::string_view later : std::span(parts).subspan(kept + 1))
+            drop_part(trial, later);
+        if (!checker.check(trial))
+            drop_part(file, parts[kept]);
+    }
+}
+
+}  // namespace
+
+void verify_layout(LayoutFile& file, const Plugin& plugin, const ProbeRun& planted) {
+    Checker checker(plugin, planted);
+    const LibraryFacts library = checker.library();
+    file.set_identity(library.identity, library.ucx_identity);
+    if (!checker.check(file))
+        drop_damaging_parts(file, checker);
+    for (bool dropped = true; dropped;) {
+        const std::optional<Blame> blame = checker.check(file);
+        if (blame && blame->empty())
+            return;
+        dropped = false;
+        for (const std::string& part : blame.value_or(Blame()))
+            dropped |= part != "objects" && drop_part(file, part);
+    }
+    throw Error("its communicators or requests are not laid out in any way that mqdump knows");
+}
+
+}  // namespace mqdump

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "learn/probe_run.hpp"
+#include "mqdump/layout_file.hpp"
+#include "plugin.hpp"
+
+namespace mqdump {
+
+/// Has the plug-in read a probe's planted job with this layout, and drops each part that it misreads. Stamps the file
+/// with the library's identity. Throws Error if no part can be trusted.
+void verify_layout(LayoutFile& file, const Plugin& plugin, const ProbeRun& planted);
+
+}  // namespace mqdump

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdio>
+
+#include <fmt/format.h>
+
+namespace mqdump {
+
+/// Progress and warnings go to standard error, so that reports can be piped.
+template <class... Args>
+void tell(fmt::format_string<Args...> format, Args&&... args) {
+    std::fputs(fmt::format("mqdump: {}\n", fmt::format(format, std::forward<Args>(args)...)).c_str(), stderr);
+}
+
+}  // namespace mqdump

@@ -1,0 +1,265 @@
+// Where each blocking function keeps its arguments. A forked child calls it with planted arguments, and since no peer
+// answers, a timer finds it blocked.
+
+#include <csignal>
+#include <fstream>
+#include <set>
+
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <unwind.h>
+
+#include "calls.hpp"
+#include "lab.hpp"
+
+namespace mqdump::probe {
+namespace {
+
+/// One letter for each argument: Comm, Peer or root, Tag, N a count of requests, Requests, Q one request. The rest only
+/// have to be valid: buffer, count, datatype, op, vector of counts, displacements or types (w), zero, and other (x).
+struct Signature {
+    const char* name;
+    std::string_view arguments;
+};
+
+constexpr Signature signatures[] = {
+    {"Recv", "bndPTCx"},          {"Send", "bndPTC"},           {"Ssend", "bndPTC"},
+    {"Probe", "PTCx"},            {"Mprobe", "PTCxx"},          {"Sendrecv", "bndzzbndPTCx"},
+    {"Wait", "Qx"},               {"Waitall", "NRx"},           {"Waitany", "NRxx"},
+    {"Waitsome", "NRxxx"},        {"Barrier", "C"},             {"Bcast", "bndPC"},
+    {"Reduce", "bbndoPC"},        {"Allreduce", "bbndoC"},      {"Gather", "bndbndPC"},
+    {"Gatherv", "bndbvsdPC"},     {"Scatter", "bndbndPC"},      {"Scatterv", "bvsdbndPC"},
+    {"Allgather", "bndbndC"},     {"Allgatherv", "bndbvsdC"},   {"Alltoall", "bndbndC"},
+    {"Alltoallv", "bvsdbvsdC"},   {"Alltoallw", "bvswbvswC"},   {"Reduce_scatter", "bbvdoC"},
+    {"Reduce_scatter_block", "bbndoC"}, {"Scan", "bbndoC"},     {"Exscan", "bbndoC"},
+    {"Comm_dup", "Cx"},           {"Comm_split", "Czzx"}};
+
+constexpr size_t most_arguments = 12;
+constexpr int large_count = 1 << 16;
+
+/// The registers and stack of one frame inside the library.
+struct FrameCopy {
+    uintptr_t return_address;
+    std::array<uint64_t, Registers::callee_saved.size()> registers;
+    size_t size;
+    std::array<std::byte, 2048> stack;
+};
+
+/// What the child leaves for its parent. Frames are outermost first.
+struct Sightings {
+    static constexpr size_t skipped = 2;
+    std::array<uint64_t, most_arguments> arguments;
+    size_t ticks;
+    size_t count;
+    std::array<std::array<FrameCopy, 2>, 4> frames;
+};
+
+// A signal handler can be reached only through globals.
+Sightings* sightings = nullptr;
+const Statics* library = nullptr;
+volatile uint64_t filler[10] = {0x5a01, 0x5a02, 0x5a03, 0x5a04, 0x5a05, 0x5a06, 0x5a07, 0x5a08, 0x5a09, 0x5a0a};
+
+struct Walk {
+    std::array<FrameCopy, 2> outermost{};
+    uintptr_t open_frame = 0;  ///< the stack pointer of the frame just seen, if it was the library's
+};
+
+_Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* argument) {
+    constexpr size_t stack_arguments = 8 * (most_arguments - 6);
+    Walk& walk = *static_cast<Walk*>(argument);
+    const uintptr_t sp = _Unwind_GetCFA(context);
+    if (FrameCopy& frame = walk.outermost[0]; walk.open_frame != 0) {
+        frame.size = std::min(sp - walk.open_frame + stack_arguments, frame.stack.size());
+        std::memcpy(frame.stack.data(), reinterpret_cast<void*>(walk.open_frame), frame.size);  // NOLINT(performance-no-int-to-ptr)
+        walk.open_frame = 0;
+    }
+    int interrupted = 0;
+    const uintptr_t pc = _Unwind_GetIPInfo(context, &interrupted);
+    if (library->is_code(Address(pc))) {
+        walk.outermost[1] = walk.outermost[0];
+        walk.outermost[0].return_address = interrupted != 0 ? 0 : pc;
+        for (size_t i = 0; i < Registers::callee_saved.size(); ++i)
+            walk.outermost[0].registers[i] = _Unwind_GetGR(context, Registers::callee_saved[i]);
+        walk.open_frame = sp;
+    }
+    return _URC_NO_REASON;
+}
+
+void on_tick(int /*signal*/) {
+    constexpr size_t most_ticks = 200;
+    Walk walk;
+    _Unwind_Backtrace(visit_frame, &walk);
+    // The first ticks may still find the function checking its arguments.
+    if (++sightings->ticks > Sightings::skipped && walk.outermost[0].return_address != 0)
+        sightings->frames[sightings->count++] = walk.outermost;
+    if (sightings->count == sightings->frames.size() || sightings->ticks == most_ticks)
+        _exit(0);
+}
+
+[[gnu::noinline]] void scrub_stack() {
+    std::array<volatile uint64_t, 4096> area;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    for (volatile uint64_t& word : area)
+        word = 0x5a5a5a5a5a5a5a5a;
+}
+
+/// The callee saves our registers in its frame. The fillers occupy them, so that no argument is found there by chance.
+[[gnu::noinline]] void call(void* function) {
+    using Word = uint64_t;
+    const Word a = filler[0], b = filler[1], c = filler[2], d = filler[3], e = filler[4];
+    const Word f = filler[5], g = filler[6], h = filler[7], i = filler[8], j = filler[9];
+    const auto& arguments = sightings->arguments;
+    std::apply(reinterpret_cast<int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word)>(function), arguments);
+    for (const Word kept : {a, b, c, d, e, f, g, h, i, j})
+        filler[0] = kept;
+}
+
+/// Valid arguments for any of the signatures, different in each round.
+class Arguments {
+public:
+    Arguments(Lab& lab, const Comm& comm, int world_peer, size_t round) : comm_(comm), wanted_(lab.fresh(comm, world_peer)) {
+        counts_.fill(large_count + static_cast<int>(round));
+        // A null request comes first, so that a running count or pointer differs from the argument.
+        requests_.assign(round + 4, request_null);
+        for (size_t i = 2; i < requests_.size(); ++i)
+            requests_[i] = lab.fresh(comm, Lab::neighbour).post("Irecv");
+    }
+
+    uint64_t make(char kind) const {
+        static constexpr std::array places = {0, 2 * large_count, 4 * large_count, 6 * large_count};
+        static constexpr std::array types = {type_int, type_int, type_int, type_int};
+        const auto number = [](int64_t value) { return static_cast<uint64_t>(value); };
+        const auto room = [&](int count) { return address_of(Team::message(comm_, 0, 0, count, {type_int, 4, 4, ""}).buffer).value(); };
+        switch (kind) {
+        case 'C': return number(comm_.handle);
+        case 'P': return number(wanted_.peer);
+        case 'T': return number(wanted_.tag);
+        case 'N': return requests_.size();
+        case 'R': return address_of(requests_.data()).value();
+        case 'Q': return address_of(&requests_.back()).value();
+        case 'b': return room(2 * Team::size * large_count);
+        case 'n': return number(counts_[0]);
+        case 'd': return number(type_int);
+        case 'o': return number(op_sum);
+        case 'v': return address_of(counts_.data()).value();
+        case 's': return address_of(places.data()).value();
+        case 'w': return address_of(types.data()).value();
+        case 'z': return 0;
+        default: return room(1024);
+        }
+    }
+
+private:
+    const Comm& comm_;
+    Message wanted_;
+    std::array<int, Team::size> counts_{};
+    std::vector<int> requests_;
+};
+
+Sightings observe(const Signature& signature, const Arguments& arguments) {
+    constexpr suseconds_t tick = 100;
+    *sightings = {};
+    for (size_t i = 0; i < signature.arguments.size(); ++i)
+        sightings->arguments[i] = arguments.make(signature.arguments[i]);
+    void* function = find_function(signature.name);
+    const pid_t child = fork();
+    if (child == 0) {
+        // A transport that does not survive the fork costs this one sighting, and leaves no core.
+        for (const int fault : {SIGSEGV, SIGBUS, SIGABRT})
+            std::signal(fault, _exit);
+        std::signal(SIGALRM, on_tick);
+        scrub_stack();
+        const itimerval timer{{0, tick}, {0, tick}};
+        setitimer(ITIMER_REAL, &timer, nullptr);
+        call(function);
+        _exit(0);
+    }
+    waitpid(child, nullptr, 0);
+    return *sightings;
+}
+
+/// The first place that holds this argument in every sighting of the frame at `depth`.
+Offset find_place(const std::vector<Sightings>& rounds, size_t depth, size_t argument, size_t width) {
+    const auto always = [&](auto holds) {
+        return std::all_of(rounds.begin(), rounds.end(), [&](const Sightings& round) {
+            return std::all_of(round.frames.begin(), round.frames.end(), [&](const auto& frames) {
+                const void* found = holds(frames[depth]);
+                return found != nullptr && std::memcmp(found, &round.arguments[argument], width) == 0;
+            });
+        });
+    };
+    for (size_t i = 0; i < Registers::callee_saved.size(); ++i)
+        if (always([&](const FrameCopy& frame) { return &frame.registers[i]; }))
+            return CallSites::in_register(Registers::callee_saved[i]);
+    return first_offset(0, sizeof(FrameCopy::stack), static_cast<int64_t>(width), [&](int64_t at) {
+        return always([&](const FrameCopy& frame) { return static_cast<size_t>(at) + width <= frame.size ? frame.stack.data() + at : nullptr; });
+    });
+}
+
+/// UCX keeps its buffers from forked children.
+void let_children_inherit_everything() {
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+        size_t dash = 0;
+        const uintptr_t start = std::stoull(line, &dash, 16);
+        const uintptr_t end = std::stoull(line.substr(dash + 1), nullptr, 16);
+        madvise(reinterpret_cast<void*>(start), end - start, MADV_DOFORK);  // NOLINT(performance-no-int-to-ptr)
+    }
+}
+
+/// Returns whether the frame at `depth` keeps any argument.
+bool record_places(Lab& lab, const Signature& signature, const std::vector<Sightings>& rounds, size_t depth) {
+    static const std::map<char, const char*> names = {{'C', "comm"}, {'P', "peer"},     {'T', "tag"},    {'N', "count"},
+                                                      {'n', "count"}, {'R', "requests"}, {'Q', "request"}};
+    std::set<int64_t> sites;
+    for (const Sightings& round : rounds)
+        for (const auto& frames : round.frames)
+            sites.insert(Address(frames[depth].return_address) - lab.anchor());
+    constexpr int64_t largest_function = 1 << 16;
+    if (*sites.rbegin() - *sites.begin() > largest_function || !library->is_code(lab.anchor() + *sites.begin()))
+        return false;
+
+    const std::string prefix = std::string("calls.MPI_").append(signature.name).append(".");
+    bool found = false;
+    for (size_t i = 0; i < signature.arguments.size(); ++i) {
+        const char kind = signature.arguments[i];
+        if (const Offset place = names.contains(kind) ? find_place(rounds, depth, i, kind == 'R' || kind == 'Q' ? 8 : 4) : std::nullopt) {
+            lab.file.numbers.emplace(prefix + names.at(kind), *place);
+            found = true;
+        }
+    }
+    if (found) {
+        lab.file.numbers[prefix + "first"] = *sites.begin();
+        lab.file.numbers[prefix + "last"] = *sites.rbegin();
+    }
+    return found;
+}
+
+}  // namespace
+
+void learn_calls(Lab& lab) {
+    void* shared = mmap(nullptr, sizeof(Sightings), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return;
+    sightings = static_cast<Sightings*>(shared);
+    library = &lab.statics;
+    // The unwinder's first use is slow, and must not happen in a signal handler.
+    _Unwind_Backtrace([](_Unwind_Context* /*context*/, void* /*argument*/) { return _URC_NO_REASON; }, nullptr);
+
+    // The peer's rank takes three values, and differs from its world rank and from the caller's in some round.
+    const auto& comms = lab.team.comms();
+    const std::array<Arguments, 4> all_arguments = {Arguments(lab, comms[0], Lab::neighbour, 0), Arguments(lab, comms[3], Lab::neighbour, 1),
+                                                    Arguments(lab, comms[4], Lab::neighbour, 2), Arguments(lab, comms[1], Lab::learner, 3)};
+    let_children_inherit_everything();
+    for (const Signature& signature : signatures) {
+        std::vector<Sightings> rounds;
+        for (const Arguments& arguments : all_arguments)
+            if (const Sightings seen = observe(signature, arguments); seen.count == seen.frames.size())
+                rounds.push_back(seen);
+        if (rounds.size() >= 3 && !record_places(lab, signature, rounds, 0))
+            record_places(lab, signature, rounds, 1);
+    }
+}
+
+}  // namespace mqdump::probe

@@ -1,0 +1,103 @@
+// mqdump-probe learn|plant|idle SEED SECONDS LIBRARY...
+//
+// One rank of a four-rank job. It loads the libraries in order, of which the last is MPI. Each line that it prints for
+// mqdump starts with a mark, since the launcher and the libraries print too. It stays until it is killed, or for SECONDS.
+
+#include <iostream>
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "lab.hpp"
+#include "plant.hpp"
+#include "protocol.hpp"
+
+namespace mqdump::probe {
+namespace {
+
+/// One write for each line keeps the ranks' lines apart.
+void say(const std::string& line) {
+    std::cout << std::string(line_mark).append(line).append("\n") << std::flush;
+}
+
+std::string library_version() {
+    std::string text(1 << 16, '\0');
+    text.resize(static_cast<size_t>(mpi_result("Get_library_version", text.data())));
+    return text;
+}
+
+void start_mpi(std::span<char*> libraries) {
+    for (const char* path : libraries)
+        if (mpi_library = dlopen(path, RTLD_LAZY | RTLD_GLOBAL); mpi_library == nullptr)
+            throw std::runtime_error(dlerror());
+    if (dlsym(mpi_library, "ompi_mpi_comm_world") != nullptr)
+        throw std::runtime_error("it is Open MPI, not MPICH");
+    // ch3 matches all messages in one place, and would only open sockets for nothing.
+    if (library_version().find("ch3:") == std::string::npos) {
+        setenv("MPIR_CVAR_NUM_CLIQUES", "2", 1);
+        setenv("MPIR_CVAR_ODD_EVEN_CLIQUES", "1", 1);
+    }
+    mpi_result("Init_thread", nullptr, nullptr, thread_serialized);
+}
+
+void learn(Team& team) {
+    Lab lab(team);
+    const auto run = [&](void (*experiment)(Lab&), bool on_every_rank) {
+        try {
+            if (on_every_rank || lab.is_learner())
+                experiment(lab);
+        } catch (const MissingField&) {
+            // This part stays incomplete, and the plug-in will do without it.
+        }
+        team.meet_polling();
+    };
+    run(learn_communicators, true);
+    run(learn_process, false);
+    run(learn_requests, false);
+    run(learn_ucx, true);
+    run(learn_local_engine, true);
+    run(learn_libfabric, false);
+    run(learn_self, false);
+    run(learn_persistent, false);
+    run(learn_partitioned, true);
+    // From here on the other ranks must not answer.
+    team.meet();
+    if (!lab.is_learner())
+        return;
+    learn_calls(lab);
+    lab.file.set_layout(lab.layout);
+    for (const auto& [name, value] : lab.file.numbers)
+        say("number " + name + ' ' + std::to_string(value));
+}
+
+void run(std::span<char*> arguments) {
+    if (arguments.size() < 5)
+        throw std::runtime_error("this program is run by mqdump, to learn the layout of an MPI library");
+    alarm(static_cast<unsigned>(std::stoul(arguments[3])));
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
+
+    start_mpi(arguments.subspan(4));
+    Team team(std::stoull(arguments[2]));
+    const std::string_view mode = arguments[1];
+    if (mode == "learn")
+        learn(team);
+    if (mode == "plant")
+        for (const std::string& line : plant(team, find_function("Precv_init") != nullptr && getenv("MPIR_CVAR_NUM_CLIQUES") != nullptr))
+            say(line);
+    say("ready " + std::to_string(team.rank()) + ' ' + std::to_string(getpid()));
+    for (;;)
+        pause();
+}
+
+}  // namespace
+}  // namespace mqdump::probe
+
+int main(int argc, char** argv) {
+    try {
+        mqdump::probe::run({argv, static_cast<size_t>(argc)});
+    } catch (const std::exception& error) {
+        mqdump::probe::say(std::string("error ") + error.what());
+    }
+    _exit(2);
+}

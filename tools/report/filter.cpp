@@ -1,0 +1,77 @@
+#include <charconv>
+#include <set>
+
+#include "diagnose/wording.hpp"
+#include "error.hpp"
+#include "files.hpp"
+#include "report/report.hpp"
+
+namespace mqdump {
+namespace {
+
+struct RankRange {
+    int32_t world = 0;
+    int32_t first = 0;
+    int32_t last = 0;
+};
+
+/// [WORLD:]FIRST[-LAST]
+std::optional<RankRange> parse_range(std::string_view text) {
+    const auto take_number = [&](int32_t& number) {
+        const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+        text.remove_prefix(static_cast<size_t>(end - text.data()));
+        return error == std::errc() && number >= 0;
+    };
+    const auto take = [&](char c) { return text.starts_with(c) && (text.remove_prefix(1), true); };
+    RankRange range;
+    if (text.find(':') != std::string_view::npos && !(take_number(range.world) && take(':')))
+        return std::nullopt;
+    if (!take_number(range.first))
+        return std::nullopt;
+    range.last = range.first;
+    if ((take('-') && !take_number(range.last)) || !text.empty() || range.last < range.first)
+        return std::nullopt;
+    return range;
+}
+
+}  // namespace
+
+void Filter::bind(const Job& job) {
+    chosen_.assign(ranks.empty() ? 0 : static_cast<size_t>(job.size()), false);
+    std::string list = ranks;
+    std::erase(list, ' ');
+    for (const std::string& piece : split(list, ',')) {
+        const auto range = parse_range(piece);
+        if (!range)
+            throw Error("'{}' is not a rank or a range of ranks; write them like 0-3,7", printable(piece));
+        for (Node node = 0; node < job.size(); ++node)
+            if (const auto [world, rank] = job.place_of(node); world == range->world && rank >= range->first && rank <= range->last)
+                chosen_[static_cast<size_t>(node)] = true;
+    }
+    if (!ranks.empty() && std::find(chosen_.begin(), chosen_.end(), true) == chosen_.end())
+        throw Error("the job has none of the ranks {}; it has {}", printable(ranks), counted(static_cast<size_t>(job.size()), "rank"));
+
+    if (!communicator)
+        return;
+    constexpr size_t most_names = 12;
+    std::set<std::string> names;
+    for (const Rank& rank : job.ranks())
+        for (const Communicator& comm : rank.communicators) {
+            if (shows(comm))
+                return;
+            if (comm.role == Role::user && names.size() < most_names)
+                names.insert(quoted_name_of(comm));
+        }
+    throw Error("no communicator is named \"{}\"; the job's include {}", printable(*communicator), fmt::join(names, ", "));
+}
+
+bool Filter::shows(const Communicator& comm) const {
+    return !communicator || comm.name == *communicator || name_of(comm) == *communicator;
+}
+
+bool Filter::shows(const Rank& rank, const Operation& operation) const {
+    return (!tag || (operation.tag == *tag && !operation.is_collective())) && shows(rank.owner_of(operation)) &&
+           !operation.has(mqdump_flag_whole_collective);
+}
+
+}  // namespace mqdump

@@ -1,0 +1,77 @@
+#include <nlohmann/json.hpp>
+
+#include "diagnose/wording.hpp"
+#include "error.hpp"
+#include "page_source.hpp"
+#include "report/report.hpp"
+
+namespace mqdump {
+namespace {
+
+using Json = nlohmann::json;
+
+/// Names and places repeat in every rank, and are stored once.
+class Strings {
+public:
+    size_t operator()(const std::string& text) {
+        const auto [entry, is_new] = indices_.try_emplace(text, all.size());
+        if (is_new)
+            all.push_back(text);
+        return entry->second;
+    }
+
+    std::vector<std::string> all;
+
+private:
+    std::map<std::string, size_t> indices_;
+};
+
+/// page.js names the columns of these arrays.
+Json page_data(const Report& report, std::string_view picture) {
+    const Job& job = report.job;
+    Strings strings;
+    Json ranks = Json::array();
+    Json operations = Json::array();
+    for (Node node = 0; node < job.size(); ++node) {
+        const Rank* rank = job.at(node);
+        const auto [call, place] = activity_of(report, node);
+        ranks.push_back({rank_list(job, {node}), strings(rank != nullptr ? printable(rank->process.host) : ""), rank != nullptr ? rank->process.pid : 0,
+                         strings(place.empty() ? call : fmt::format("{} at {}", call, place))});
+        if (rank == nullptr || !report.filter.shows(node))
+            continue;
+        for (const Operation& operation : rank->operations)
+            if (report.filter.shows(*rank, operation))
+                operations.push_back({node, strings(name_of(rank->owner_of(operation))), strings(queue_name(operation)),
+                                      operation.peer == any ? any : job.peer_node(*rank, operation).value_or(unknown), operation.tag, operation.bytes,
+                                      strings(operation.count >= 0 && !operation.datatype.empty() ? fmt::format("{} x {}", operation.count, printable(operation.datatype)) : "")});
+    }
+    Json findings = Json::array();
+    for (const Finding& finding : report.diagnosis.findings)
+        findings.push_back({{"headline", finding.headline}, {"details", finding.details}, {"ranks", finding.ranks}});
+    const size_t svg = picture.find("<svg");
+    return {{"verdict", name_of(report.diagnosis.verdict)},
+            {"headline", render_headline(report)},
+            {"findings", std::move(findings)},
+            {"notes", report.diagnosis.notes},
+            {"svg", svg == std::string_view::npos ? "" : picture.substr(svg)},
+            {"no_picture", svg == std::string_view::npos ? picture : ""},
+            {"stacks", render_stacks(report)},
+            {"ranks", std::move(ranks)},
+            {"operations", std::move(operations)},
+            {"strings", std::move(strings.all)}};
+}
+
+}  // namespace
+
+std::string render_html(const Report& report, std::string_view picture) {
+    // With no `<` in it, the data cannot end its script element.
+    std::string data;
+    for (const char c : page_data(report, picture).dump(-1, ' ', true, Json::error_handler_t::replace))
+        data += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
+    std::string page(page_html);
+    for (const auto& [slot, contents] : {std::pair<std::string_view, std::string_view>("/*SCRIPT*/", page_script), {"/*DATA*/", data}})
+        page.replace(page.find(slot), slot.size(), contents);
+    return page;
+}
+
+}  // namespace mqdump
