@@ -58,7 +58,8 @@ void add_unlisted(Scan& scan, Request& request) {
     if (request.complete && !is_send && !scan.is_cancelled(request) &&
         request.record.i32(scan.layout[request_status] + status_field::source) < 0)
         return;
-    if (is_send && request.record.signed_at(scan.layout[ch3_peer], scan.layout[ch3_context] - scan.layout[ch3_peer]) < 0)
+    if (is_send &&
+        request.record.signed_at(scan.layout[ch3_peer], scan.layout[ch3_context] - scan.layout[ch3_peer]) < 0)
         return;
 
     mqdump_operation operation = envelope(scan, request, *comm, queue_of(request));
@@ -81,8 +82,8 @@ void add_unlisted(Scan& scan, Request& request) {
 }  // namespace
 
 void read_ch3(Scan& scan) {
-    if (!scan.layout.has(ch3_posted, ch3_unexpected, request_next, ch3_tag, ch3_peer, ch3_context, ch3_buffer, ch3_count,
-                         ch3_datatype))
+    if (!scan.layout.has(ch3_posted, ch3_unexpected, request_next, ch3_tag, ch3_peer, ch3_context, ch3_buffer,
+                         ch3_count, ch3_datatype))
         return;
     scan.network = mqdump_engine_ch3;
     scan.seen_alone = scan.seen_on_host = scan.seen_on_network = Scan::all_queues;
@@ -94,11 +95,12 @@ void read_ch3(Scan& scan) {
     const bool lists_are_whole = was_intact && !scan.damage();
     scan.for_each_unclaimed([&](const Request& request) { return scan.is_probed(request); },
                             [&](Request& request) { add_arrived(scan, request); });
-    scan.for_each_unclaimed([](const Request& request) { return request.is_message(); }, [&](Request& request) {
-        if (lists_are_whole || request.kind == request_kind::send)
-            add_unlisted(scan, request);
-        request.claimed = true;
-    });
+    scan.for_each_unclaimed([](const Request& request) { return request.is_message(); },
+                            [&](Request& request) {
+                                if (lists_are_whole || request.kind == request_kind::send)
+                                    add_unlisted(scan, request);
+                                request.claimed = true;
+                            });
     if (scan.layout.has(ch3_completions))
         scan.movement.add(scan.target.read(scan.root(ch3_completions), 4).bytes());
 }

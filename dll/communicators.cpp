@@ -54,7 +54,8 @@ Communicators::Communicators(Reader& reader) {
     std::deque<Copy> storage;
     std::vector<Record> objects;
     for (int64_t i = 0; i < builtin_count; ++i)
-        if (const Record comm = builtins.part(i * pool.stride(), pool.stride()); comm.i32(object_header::references) > 0)
+        if (const Record comm = builtins.part(i * pool.stride(), pool.stride());
+            comm.i32(object_header::references) > 0)
             objects.push_back(comm);
     for (const Record& comm : pool.live_objects(reader, Pool::usual_block_slots, storage))
         objects.push_back(comm);
@@ -138,11 +139,12 @@ Communicator& Communicators::receiving_on(int32_t context) {
     context = without_collective_bit(context);
     if (const auto found = by_receive_context_.find(context); found != by_receive_context_.end())
         return *found->second;
-    Communicator& orphan = all_.emplace_back(Communicator{
-        .index = static_cast<int32_t>(all_.size()),
-        .name = context < 0 ? "(unknown communicator)" : "(no communicator has context " + std::to_string(context) + ")",
-        .send_context = context,
-        .receive_context = context});
+    Communicator& orphan = all_.emplace_back(
+        Communicator{.index = static_cast<int32_t>(all_.size()),
+                     .name = context < 0 ? "(unknown communicator)"
+                                         : "(no communicator has context " + std::to_string(context) + ")",
+                     .send_context = context,
+                     .receive_context = context});
     by_receive_context_.emplace(context, &orphan);
     return orphan;
 }

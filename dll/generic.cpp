@@ -30,7 +30,8 @@ public:
             }
             const int64_t distance = vci == 0 ? 0 : vci * layout_[generic_vci_stride];
             order_ = 0;
-            scan_.for_each_listed(scan_.root(generic_posted) + distance, [&](Request& request) { add_posted(request); });
+            scan_.for_each_listed(scan_.root(generic_posted) + distance,
+                                  [&](Request& request) { add_posted(request); });
             scan_.for_each_listed(scan_.root(generic_unexpected) + distance,
                                   [&](Request& request) { arrived.push_back(&request); });
         }
@@ -65,7 +66,8 @@ private:
 
     /// Hides the network twin of an MPI_ANY_SOURCE receive, and returns what its engine made of it.
     const mqdump_operation* absorb_twin(const Request& request) {
-        Request* twin = layout_.has(generic_twin) ? scan_.requests.at(request.record.pointer(layout_[generic_twin])) : nullptr;
+        Request* twin =
+            layout_.has(generic_twin) ? scan_.requests.at(request.record.pointer(layout_[generic_twin])) : nullptr;
         if (twin == nullptr || twin == &request || twin->kind != request_kind::receive)
             return nullptr;
         twin->claimed = true;

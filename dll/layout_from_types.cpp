@@ -94,7 +94,8 @@ private:
 
 Layout layout_from_types(const Target& target, Address anchor) {
     // Debuggers that load debug information lazily read a file's types once one of its functions is named.
-    for (const char* function : {"MPID_Init", "MPID_Irecv", "MPIR_Comm_create", "MPIDI_Self_init", "MPII_CommL_remember"})
+    for (const char* function :
+         {"MPID_Init", "MPID_Irecv", "MPIR_Comm_create", "MPIDI_Self_init", "MPII_CommL_remember"})
         target.function(function);
 
     Recipes recipes(target, anchor);

@@ -20,7 +20,9 @@ std::string kind_of(const mqdump_operation& operation) {
     std::string text = has(mqdump_flag_persistent) ? "persistent " : has(mqdump_flag_partitioned) ? "partitioned " : "";
     if (has(mqdump_flag_synchronous))
         text += "synchronous ";
-    text += operation.queue == mqs_pending_sends ? "send" : operation.queue == mqs_pending_receives ? "receive" : "message";
+    text += operation.queue == mqs_pending_sends      ? "send"
+            : operation.queue == mqs_pending_receives ? "receive"
+                                                      : "message";
     if (has(mqdump_flag_probed))
         text += ", taken by a matched probe";
     if (has(mqdump_flag_collective))
@@ -63,7 +65,8 @@ Listing::Listing(const Queues& queues) : queues_(queues) {
         for (const bool collective : {false, true}) {
             const Entry entry{&comm, collective, rest.first(count)};
             if ((comm.role == mqdump_role_user && !collective) ||
-                std::any_of(entry.operations.begin(), entry.operations.end(), [&](const auto& op) { return entry.shows(op); }))
+                std::any_of(entry.operations.begin(), entry.operations.end(),
+                            [&](const auto& op) { return entry.shows(op); }))
                 entries_.push_back(entry);
         }
         rest = rest.subspan(count);

@@ -16,7 +16,8 @@ void add_persistent(Scan& scan, Request& request) {
     if (peer == mpi_proc_null)
         return;
 
-    mqdump_operation operation = Scan::blank(comm, is_send ? mqs_pending_sends : mqs_pending_receives, mqdump_engine_none);
+    mqdump_operation operation =
+        Scan::blank(comm, is_send ? mqs_pending_sends : mqs_pending_receives, mqdump_engine_none);
     operation.peer = or_wildcard(peer);
     operation.tag = or_wildcard(request.record.i32(layout[persistent_tag]));
     operation.flags = mqdump_flag_persistent;
@@ -27,7 +28,7 @@ void add_persistent(Scan& scan, Request& request) {
     mqdump_operation* work = child != nullptr ? child->operation : nullptr;
     if (work == nullptr) {
         // A child that finished at once is one of MPICH's builtin requests, outside the pools.
-        operation.state = !child_address                       ? mqdump_state_inactive
+        operation.state = !child_address                        ? mqdump_state_inactive
                           : child == nullptr || child->complete ? mqdump_state_complete
                                                                 : mqdump_state_pending;
         scan.keep(operation, &request);
@@ -58,7 +59,8 @@ void add_partitioned(Scan& scan, Request& request) {
         operation.peer_request = request.record.pointer(layout[partitioned_peer_request]).value();
     }
     int64_t count = 0;
-    if (__builtin_mul_overflow(request.record.word(layout[partitioned_count]), request.record.i32(layout[partitioned_parts]), &count))
+    if (__builtin_mul_overflow(request.record.word(layout[partitioned_count]),
+                               request.record.i32(layout[partitioned_parts]), &count))
         throw Damage{"a partitioned request's count is absurd", request.address()};
     operation.buffer = request.record.pointer(layout[partitioned_buffer]).value();
     scan.set_size(operation, count, Handle(request.record.u32(layout[partitioned_datatype])));
@@ -69,8 +71,9 @@ void add_partitioned(Scan& scan, Request& request) {
 }
 
 bool has_partitioned_layout(const Layout& layout) {
-    return layout.has(partitioned_parts, partitioned_destination, partitioned_source, partitioned_tag, partitioned_context,
-                      partitioned_buffer, partitioned_count, partitioned_datatype, partitioned_peer_request);
+    return layout.has(partitioned_parts, partitioned_destination, partitioned_source, partitioned_tag,
+                      partitioned_context, partitioned_buffer, partitioned_count, partitioned_datatype,
+                      partitioned_peer_request);
 }
 
 }  // namespace
@@ -82,11 +85,14 @@ void read_handshakes(Scan& scan) {
         return;
     scan.for_each_unclaimed(
         [&](const Request& request) {
-            return request.kind == request_kind::receive && !request.complete && request.vci == 0 &&
-                   request.record.i32(object_header::references) == 1 && scan.communicator_of(request) == nullptr;
+            // Up to 4.1 it has the kind of a partitioned receive.
+            return (request.kind == request_kind::receive || request.kind == request_kind::partitioned_receive) &&
+                   !request.complete && request.vci == 0 && request.record.i32(object_header::references) == 1 &&
+                   scan.communicator_of(request) == nullptr;
         },
         [&](Request& request) {
-            const Communicator& comm = scan.communicators.receiving_on(scan.context_at(request.record, partitioned_context));
+            const Communicator& comm =
+                scan.communicators.receiving_on(scan.context_at(request.record, partitioned_context));
             mqdump_operation operation = Scan::blank(comm, mqs_unexpected_messages, mqdump_engine_generic);
             operation.state = mqdump_state_handshake;
             operation.flags = mqdump_flag_partitioned;
@@ -99,32 +105,38 @@ void read_handshakes(Scan& scan) {
 
 void read_parents(Scan& scan) {
     const Layout& layout = scan.layout;
-    if (layout.has(persistent_child, persistent_peer, persistent_tag, persistent_buffer, persistent_count, persistent_datatype))
+    if (layout.has(persistent_child, persistent_peer, persistent_tag, persistent_buffer, persistent_count,
+                   persistent_datatype))
         scan.for_each_unclaimed(
-            [](const Request& r) { return r.kind == request_kind::persistent_send || r.kind == request_kind::persistent_receive; },
+            [](const Request& r) {
+                return r.kind == request_kind::persistent_send || r.kind == request_kind::persistent_receive;
+            },
             [&](Request& request) { add_persistent(scan, request); });
 
     // Partitioned kinds exist from 4.0, which moved the probe's kind up to make room.
     const bool knows_partitions = layout[probed_kind] > request_kind::partitioned_receive;
     scan.for_each_unclaimed(
         [&](const Request& r) {
-            return knows_partitions && (r.kind == request_kind::partitioned_send || r.kind == request_kind::partitioned_receive);
+            return knows_partitions &&
+                   (r.kind == request_kind::partitioned_send || r.kind == request_kind::partitioned_receive);
         },
         [&](Request& request) {
             if (has_partitioned_layout(layout))
                 add_partitioned(scan, request);
-            else if (!request.complete)
-                scan.required_communicator(request).incomplete |= 1 << (request.kind - request_kind::partitioned_send);
+            else if (Communicator* comm = scan.communicator_of(request); comm != nullptr && !request.complete)
+                comm->incomplete |= 1 << (request.kind - request_kind::partitioned_send);
         });
 
     const int64_t collective_kind = layout[probed_kind] - 1;
-    scan.for_each_unclaimed([&](const Request& r) { return r.kind == collective_kind && !r.complete; }, [&](Request& request) {
-        const Communicator* comm = scan.communicator_of(request);
-        mqdump_operation operation =
-            Scan::blank(comm != nullptr ? *comm : scan.communicators.unknown(), mqs_pending_receives, mqdump_engine_none);
-        operation.flags = mqdump_flag_collective | mqdump_flag_whole_collective;
-        scan.keep(operation, &request);
-    });
+    scan.for_each_unclaimed([&](const Request& r) { return r.kind == collective_kind && !r.complete; },
+                            [&](Request& request) {
+                                const Communicator* comm = scan.communicator_of(request);
+                                mqdump_operation operation =
+                                    Scan::blank(comm != nullptr ? *comm : scan.communicators.unknown(),
+                                                mqs_pending_receives, mqdump_engine_none);
+                                operation.flags = mqdump_flag_collective | mqdump_flag_whole_collective;
+                                scan.keep(operation, &request);
+                            });
 }
 
 }  // namespace mqdump::dll

@@ -11,12 +11,37 @@ namespace {
 
 /// The algorithm that a collective tag belongs to. It may be only a step of the call that the program made.
 const char* collective_step(int32_t tag) {
-    static constexpr const char* names[] = {
-        nullptr,     "Barrier",        "Bcast",          "Gather",    "Gatherv",   "Scatter",  "Scatterv",
-        "Allgather", "Allgatherv",     "Alltoall",       "Alltoallv", "Reduce",    "Reduce",   "Reduce",
-        "Allreduce", "Allreduce",      "Allreduce",      "Reduce_scatter", "Reduce_scatter", "Reduce_scatter", "Scan",
-        "Scan",      "Scan",           "local copy",     "Exscan",    "Alltoallw", "topology", "topology",
-        "Reduce_scatter_block", "shrink", "agree"};
+    static constexpr const char* names[] = {nullptr,
+                                            "Barrier",
+                                            "Bcast",
+                                            "Gather",
+                                            "Gatherv",
+                                            "Scatter",
+                                            "Scatterv",
+                                            "Allgather",
+                                            "Allgatherv",
+                                            "Alltoall",
+                                            "Alltoallv",
+                                            "Reduce",
+                                            "Reduce",
+                                            "Reduce",
+                                            "Allreduce",
+                                            "Allreduce",
+                                            "Allreduce",
+                                            "Reduce_scatter",
+                                            "Reduce_scatter",
+                                            "Reduce_scatter",
+                                            "Scan",
+                                            "Scan",
+                                            "Scan",
+                                            "local copy",
+                                            "Exscan",
+                                            "Alltoallw",
+                                            "topology",
+                                            "topology",
+                                            "Reduce_scatter_block",
+                                            "shrink",
+                                            "agree"};
     static_assert(std::ssize(names) == last_blocking_collective_tag + 1);
     return tag >= 0 && tag <= last_blocking_collective_tag ? names[tag] : nullptr;
 }
@@ -51,8 +76,8 @@ mqdump_group published(const std::shared_ptr<const Group>& group) {
 
 Queues::Queues(const Target& target, const Library& library) {
     Scan scan(target, library);
-    for (const auto read : {read_ch3, read_self, read_ucx, read_handshakes, read_generic, read_libfabric, read_remaining,
-                            read_parents, mark_incomplete_queues})
+    for (const auto read : {read_ch3, read_self, read_ucx, read_handshakes, read_generic, read_libfabric,
+                            read_remaining, read_parents, mark_incomplete_queues})
         scan.attempt([&] { read(scan); });
     take_operations(scan);
 
@@ -73,7 +98,8 @@ void Queues::take_operations(Scan& scan) {
     const auto is_whole_collective = [](const mqdump_operation& operation) {
         return (operation.flags & mqdump_flag_whole_collective) != 0;
     };
-    const bool in_nonblocking_collective = std::any_of(scan.operations.begin(), scan.operations.end(), is_whole_collective);
+    const bool in_nonblocking_collective =
+        std::any_of(scan.operations.begin(), scan.operations.end(), is_whole_collective);
 
     operations_.reserve(scan.operations.size());
     for (mqdump_operation operation : scan.operations) {

@@ -8,7 +8,8 @@ namespace mqdump::dll {
 /// What every part of one refresh shares: the target, its layout and the first damage found.
 class Reader {
 public:
-    Reader(const Target& process, const Library& library) : target(process), layout(library.layout()), library_(library) {}
+    Reader(const Target& process, const Library& library)
+        : target(process), layout(library.layout()), library_(library) {}
 
     const Target& target;
     const Layout& layout;

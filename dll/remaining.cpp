@@ -24,8 +24,10 @@ public:
 private:
     Address entry_address(const Request& request) const {
         const Field link = request.kind == request_kind::send ? shadow_send : shadow_receive;
-        const bool needs_one = !request.claimed || (request.operation != nullptr && request.operation->engine == mqdump_engine_libfabric);
-        if (!request.is_message() || !needs_one || !scan_.layout.has(link, shadow_request, shadow_tag, shadow_peer, shadow_context))
+        const bool needs_one =
+            !request.claimed || (request.operation != nullptr && request.operation->engine == mqdump_engine_libfabric);
+        if (!request.is_message() || !needs_one ||
+            !scan_.layout.has(link, shadow_request, shadow_tag, shadow_peer, shadow_context))
             return {};
         return request.record.pointer(scan_.layout[link]);
     }
@@ -79,7 +81,8 @@ void add_remaining(Scan& scan, Request& request, const std::optional<Record>& sh
         comm = &scan.communicators.unknown();
 
     const bool generic = is_generic(scan, request) && scan.layout.has(generic_datatype);
-    mqdump_operation operation = Scan::blank(*comm, queue_of(request), generic ? mqdump_engine_generic : mqdump_engine_none);
+    mqdump_operation operation =
+        Scan::blank(*comm, queue_of(request), generic ? mqdump_engine_generic : mqdump_engine_none);
     operation.flags |= mqdump_flag_maybe_collective;
     if (shadow)
         add_shadow(scan, operation, request, *shadow);
@@ -104,8 +107,9 @@ void read_remaining(Scan& scan) {
             });
     // After damage, a request that no engine claimed may be a piece of a torn list, and is not shown.
     const bool intact = !scan.damage();
-    scan.for_each_unclaimed([&](const Request& r) { return r.is_message() && (intact || r.kind == request_kind::send); },
-                            [&](Request& request) { add_remaining(scan, request, shadows.of(request)); });
+    scan.for_each_unclaimed(
+        [&](const Request& r) { return r.is_message() && (intact || r.kind == request_kind::send); },
+        [&](Request& request) { add_remaining(scan, request, shadows.of(request)); });
 }
 
 }  // namespace mqdump::dll

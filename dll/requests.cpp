@@ -25,7 +25,8 @@ Requests::Requests(Reader& reader) {
                                 .complete = record.i32(layout[request_count]) == 0});
         });
     if (vcis_.size() > 1)
-        std::sort(all_.begin(), all_.end(), [](const Request& a, const Request& b) { return a.address() < b.address(); });
+        std::sort(all_.begin(), all_.end(),
+                  [](const Request& a, const Request& b) { return a.address() < b.address(); });
 }
 
 Request* Requests::at(Address address) {

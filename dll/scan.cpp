@@ -16,7 +16,9 @@ mqdump_operation Scan::blank(const Communicator& comm, mqs_op_class queue, uint8
 mqdump_operation& Scan::keep(mqdump_operation operation, Request* request) {
     const Communicator& comm = communicators.all()[static_cast<size_t>(operation.communicator)];
     const bool is_receive = operation.queue == mqs_pending_receives;
-    const auto possible = [&](int32_t value) { return value >= 0 || value == MQDUMP_UNKNOWN || (value == MQDUMP_ANY && is_receive); };
+    const auto possible = [&](int32_t value) {
+        return value >= 0 || value == MQDUMP_UNKNOWN || (value == MQDUMP_ANY && is_receive);
+    };
     if (!possible(operation.peer) || !possible(operation.tag) ||
         (operation.bytes < 0 && operation.bytes != MQDUMP_UNKNOWN) ||
         (comm.role != mqdump_role_orphan && operation.peer >= comm.peers().size()))

@@ -18,7 +18,8 @@ struct DataFields {
 /// One pass over a process, in which each engine claims its requests and describes them.
 class Scan : public Reader {
 public:
-    Scan(const Target& process, const Library& library) : Reader(process, library), communicators(*this), requests(*this) {}
+    Scan(const Target& process, const Library& library)
+        : Reader(process, library), communicators(*this), requests(*this) {}
 
     Communicators communicators;
     Requests requests;

@@ -6,7 +6,11 @@ namespace {
 using enum Field;
 
 mqdump_operation describe(Scan& scan, const Request& request, mqs_op_class queue) {
-    mqdump_operation operation = Scan::blank(scan.required_communicator(request), queue, mqdump_engine_self);
+    // Up to 4.1 a receive does not name its communicator.
+    const Communicator& comm = scan.communicators.receiving_on(request.record.i32(scan.layout[self_context]) & 0xfffff);
+    if (!comm.is_alone())
+        throw Damage{"a request on a list for one process is for several", request.address()};
+    mqdump_operation operation = Scan::blank(comm, queue, mqdump_engine_self);
     // The source is not stored: there is only one.
     operation.peer = 0;
     operation.tag = or_wildcard(request.record.i32(scan.layout[self_tag]));
@@ -33,7 +37,8 @@ void add_send(Scan& scan, Request& request, bool probed) {
 }  // namespace
 
 void read_self(Scan& scan) {
-    if (!scan.layout.has(self_sends, self_receives, request_next, self_tag, self_buffer, self_count, self_datatype))
+    if (!scan.layout.has(self_sends, self_receives, request_next, self_tag, self_context, self_buffer, self_count,
+                         self_datatype))
         return;
     scan.seen_alone = Scan::all_queues;
     scan.for_each_listed(scan.root(self_sends), [&](Request& request) { add_send(scan, request, false); });

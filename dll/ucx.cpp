@@ -32,7 +32,9 @@ void read_ucx(Scan& scan) {
         return;
     scan.network = mqdump_engine_ucx;
 
-    const auto start_of = [&](const Request& request) { return request.record.pointer(layout[ucx_handle]) + layout[ucx_start]; };
+    const auto start_of = [&](const Request& request) {
+        return request.record.pointer(layout[ucx_handle]) + layout[ucx_start];
+    };
     std::vector<Request*> candidates;
     std::vector<Address> addresses;
     for (Request& request : scan.requests.all())

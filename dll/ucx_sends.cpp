@@ -27,7 +27,8 @@ public:
             return MQDUMP_UNKNOWN;
         if (!table_)
             table_ = scan_.target.read_pointer(scan_.target.read_pointer(scan_.root(ucx_address_tables)));
-        const Address first = table_ + layout[ucx_address_first] + (vci == 0 ? 0 : vci * layout[ucx_address_vci_stride]);
+        const Address first =
+            table_ + layout[ucx_address_first] + (vci == 0 ? 0 : vci * layout[ucx_address_vci_stride]);
 
         Search& search = searches_[{&comm.peers(), vci}];
         while (!search.rank_of.contains(endpoint) && search.next < comm.peers().size()) {
@@ -75,7 +76,8 @@ void set_data(const Layout& layout, mqdump_operation& operation, const Pair& pai
 bool may_be_null_address(const Layout& layout, const Pair& pair) {
     return pair.ucp.u64(pair.at(layout, ucx_send_tag)) == 0 &&
            (pair.flags() & (request_flag::uses_iterator | request_flag::data_is_out)) == request_flag::uses_iterator &&
-           (!layout.has(ucx_iterator_bytes) || pair.ucp.word(pair.at(layout, ucx_iterator_bytes) + iterator::progress) != 0);
+           (!layout.has(ucx_iterator_bytes) ||
+            pair.ucp.word(pair.at(layout, ucx_iterator_bytes) + iterator::progress) != 0);
 }
 
 void add_send(Scan& scan, Endpoints& endpoints, const Pair& pair) {
@@ -92,12 +94,15 @@ void add_send(Scan& scan, Endpoints& endpoints, const Pair& pair) {
         return comm->rank != envelope.source || (named != nullptr && comm != named);
     });
     if (fitting.size() > 1)
-        std::erase_if(fitting, [&](const Communicator* comm) { return endpoints.peer(*comm, endpoint, pair.mpi->vci) < 0; });
+        std::erase_if(fitting,
+                      [&](const Communicator* comm) { return endpoints.peer(*comm, endpoint, pair.mpi->vci) < 0; });
     const bool has_envelope = fitting.size() == 1;
     if (has_envelope && envelope.is_protocol)
         return;
 
-    const Communicator& comm = has_envelope ? *fitting.front() : named != nullptr ? *named : scan.communicators.unknown();
+    const Communicator& comm = has_envelope       ? *fitting.front()
+                               : named != nullptr ? *named
+                                                  : scan.communicators.unknown();
     mqdump_operation operation = Scan::blank(comm, mqs_pending_sends, mqdump_engine_ucx);
     operation.peer = endpoints.peer(comm, endpoint, pair.mpi->vci);
     if (has_envelope) {

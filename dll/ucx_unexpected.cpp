@@ -84,11 +84,12 @@ void read_unexpected(Scan& scan, std::span<const Address> matching) {
     for (const Address state : matching)
         scan.attempt([&] { read_list(scan, state + unexpected_list); });
     // A probed message is off the list, and its request holds the descriptor in place of a handle.
-    scan.for_each_unclaimed([&](const Request& request) { return scan.is_probed(request) && !is_generic(scan, request); },
-                            [&](Request& request) {
-                                add_message(scan, read_descriptor(scan, request.record.pointer(scan.layout[ucx_handle])), &request);
-                                request.claimed = true;
-                            });
+    scan.for_each_unclaimed(
+        [&](const Request& request) { return scan.is_probed(request) && !is_generic(scan, request); },
+        [&](Request& request) {
+            add_message(scan, read_descriptor(scan, request.record.pointer(scan.layout[ucx_handle])), &request);
+            request.claimed = true;
+        });
     scan.seen_on_network |= 1 << mqs_unexpected_messages;
 }
 

@@ -54,7 +54,8 @@ void mark_incomplete_queues(Scan& scan) {
         }
         if (has_shared_memory)
             comm.incomplete |= unexpected & ~scan.seen_on_host;
-        if (const uint8_t at_risk = unplaced | (unexpected & ~scan.seen_on_network); at_risk != 0 && hosts.uses_network(comm))
+        if (const uint8_t at_risk = unplaced | (unexpected & ~scan.seen_on_network);
+            at_risk != 0 && hosts.uses_network(comm))
             comm.incomplete |= at_risk;
     }
 }

@@ -22,7 +22,8 @@ fs::path by_build_id(std::string_view id) {
 
 /// The first of `paths`, under any of `roots`, that `fits`.
 template <class Fits>
-std::pair<fs::path, std::unique_ptr<ElfFile>> find_elf(const std::vector<fs::path>& roots, const std::vector<fs::path>& paths, Fits fits) {
+std::pair<fs::path, std::unique_ptr<ElfFile>> find_elf(const std::vector<fs::path>& roots,
+                                                       const std::vector<fs::path>& paths, Fits fits) {
     for (const fs::path& root : roots)
         for (const fs::path& path : paths)
             if (auto elf = ElfFile::open(File::try_open(root / path.relative_path())); elf && fits(*elf))
@@ -41,7 +42,8 @@ std::string demangled(std::string_view symbol) {
 }  // namespace
 
 std::string to_hex(std::string_view bytes) {
-    return fmt::format("{:02x}", fmt::join(std::span(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()), ""));
+    return fmt::format("{:02x}",
+                       fmt::join(std::span(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()), ""));
 }
 
 const ElfFile& Binary::debug_file() {
@@ -56,13 +58,15 @@ const ElfFile& Binary::debug_file() {
             std::memcpy(&checksum, link.end() - sizeof checksum, sizeof checksum);
             const fs::path name = link.substr(0, link.find('\0'));
             const fs::path folder = path_.parent_path();
-            paths.insert(paths.end(), {folder / name, folder / ".debug" / name, "/usr/lib/debug" / folder.relative_path() / name, name});
+            paths.insert(paths.end(), {folder / name, folder / ".debug" / name,
+                                       "/usr/lib/debug" / folder.relative_path() / name, name});
         }
         const auto fits = [&](const ElfFile& candidate) {
             const std::string_view bytes = candidate.bytes();
             return candidate.has_dwarf() &&
-                   (elf_->build_id().empty() ? crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) == checksum
-                                             : candidate.build_id() == elf_->build_id());
+                   (elf_->build_id().empty()
+                        ? crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) == checksum
+                        : candidate.build_id() == elf_->build_id());
         };
         if (!elf_->has_dwarf())
             std::tie(debug_path_, *debug_) = find_elf(roots_, paths, fits);
@@ -113,7 +117,8 @@ const StructType* Binary::find_type(const std::string& name) {
             type_reader_->reset(open(debug_file().file().descriptor(), shared_debug_file()));
         }
     }
-    const auto& type = remembered(types_, name, [&] { return *type_reader_ ? (*type_reader_)->find(name) : std::nullopt; });
+    const auto& type =
+        remembered(types_, name, [&] { return *type_reader_ ? (*type_reader_)->find(name) : std::nullopt; });
     return type ? &*type : nullptr;
 }
 

@@ -50,10 +50,10 @@ CallSites::CallSites(const LayoutFile& file, Address anchor) {
 }
 
 std::optional<CallSites::Recovered> CallSites::recover(Target& memory, std::span<const Registers> stack) const {
-    // The innermost frame was interrupted anywhere, but the places hold only across a call.
-    for (size_t index = 1; index < stack.size(); ++index) {
+    for (size_t index = 0; index < stack.size(); ++index) {
         const Registers& frame = stack[index];
-        const auto site = std::find_if(sites_.begin(), sites_.end(), [&](const Site& s) { return frame.pc >= s.first && frame.pc <= s.last; });
+        const auto site = std::find_if(sites_.begin(), sites_.end(),
+                                       [&](const Site& s) { return frame.pc >= s.first && frame.pc <= s.last; });
         if (site == sites_.end())
             continue;
         const auto word = [&](std::string_view name) {

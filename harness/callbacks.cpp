@@ -36,7 +36,9 @@ mqs_type* find_type(mqs_image* image, char* name, mqs_lang_code /*language*/) {
 }
 
 int field_offset(mqs_type* type, char* member) {
-    return or_else(failed, [&] { return type == nullptr ? failed : type->target->offset_of(type->name, member).value_or(failed); });
+    return or_else(failed, [&] {
+        return type == nullptr ? failed : type->target->offset_of(type->name, member).value_or(failed);
+    });
 }
 
 void type_sizes(mqs_process* process, mqs_target_type_sizes* sizes) {

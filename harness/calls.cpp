@@ -8,7 +8,8 @@ namespace mqdump {
 namespace {
 
 bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
-    return std::any_of(prefixes.begin(), prefixes.end(), [&](std::string_view prefix) { return text.starts_with(prefix); });
+    return std::any_of(prefixes.begin(), prefixes.end(),
+                       [&](std::string_view prefix) { return text.starts_with(prefix); });
 }
 
 /// For a static MPICH and for profiling wrappers, where the module says nothing. A Fortran program may well have a
@@ -57,7 +58,8 @@ public:
             const Address address = thread_.frames.empty() ? frame.pc : frame.pc - 1;
             const Origin origin = code.origin_of(address);
             thread_.frames.push_back(code.describe(address, origin == Origin::program || origin == Origin::library));
-            origins_.push_back(origin != Origin::runtime && is_mpi_symbol(thread_.frames.back().function) ? Origin::mpi : origin);
+            origins_.push_back(origin != Origin::runtime && is_mpi_symbol(thread_.frames.back().function) ? Origin::mpi
+                                                                                                          : origin);
             linked_in_ |= origin == Origin::program && thread_.frames.back().function.starts_with("MPID");
         }
     }
@@ -70,10 +72,13 @@ public:
 
 private:
     size_t count() const { return origins_.size(); }
-    bool is_users(size_t frame) const { return origins_[frame] == Origin::program || origins_[frame] == Origin::library; }
+    bool is_users(size_t frame) const {
+        return origins_[frame] == Origin::program || origins_[frame] == Origin::library;
+    }
 
     size_t find(size_t from, Origin origin) const {
-        return static_cast<size_t>(std::find(origins_.begin() + static_cast<ptrdiff_t>(from), origins_.end(), origin) - origins_.begin());
+        return static_cast<size_t>(std::find(origins_.begin() + static_cast<ptrdiff_t>(from), origins_.end(), origin) -
+                                   origins_.begin());
     }
 
     std::string called_from(size_t frame) const {
@@ -121,7 +126,9 @@ private:
     }
 
     /// A whole stack ends in the C library, which starts every thread.
-    bool ends_properly() const { return count() > 1 && starts_with_any(thread_.frames.back().module, {"libc.", "libc-", "libpthread"}); }
+    bool ends_properly() const {
+        return count() > 1 && starts_with_any(thread_.frames.back().module, {"libc.", "libc-", "libpthread"});
+    }
 
     Activity outside_mpi() const {
         for (size_t frame = 0; frame < count(); ++frame) {
@@ -148,11 +155,11 @@ Origin origin_of_library(std::string_view name) {
     if (starts_with_any(name, {"libmpi.", "libmpich", "libmpifort", "libmpicxx", "libmpi_"}))
         return Origin::mpi;
     // Threads that never leave these libraries do no MPI: they serve a transport, or idle in a pool.
-    if (starts_with_any(name, {"libc.",     "libc-",     "libpthread", "libm.",      "librt",       "ld-linux", "[vdso]",
-                               "linux-vdso", "libstdc++", "libgcc_s",   "libucp.",    "libucs.",     "libuct",   "libucm.",
-                               "libfabric", "libibverbs", "libmlx",     "librdmacm",  "libpsm",      "libpmi",   "libhwloc",
-                               "libevent",  "libgomp",   "libomp",     "libiomp",    "libopenblas", "libscipy_openblas", "libmkl_",  "libcuda.",
-                               "libhsa-"}))
+    if (starts_with_any(name, {"libc.",   "libc-",       "libpthread",        "libm.",      "librt",    "ld-linux",
+                               "[vdso]",  "linux-vdso",  "libstdc++",         "libgcc_s",   "libucp.",  "libucs.",
+                               "libuct",  "libucm.",     "libfabric",         "libibverbs", "libmlx",   "librdmacm",
+                               "libpsm",  "libpmi",      "libhwloc",          "libevent",   "libgomp",  "libomp",
+                               "libiomp", "libopenblas", "libscipy_openblas", "libmkl_",    "libcuda.", "libhsa-"}))
         return Origin::runtime;
     return Origin::library;
 }

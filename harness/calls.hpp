@@ -53,7 +53,7 @@ public:
 private:
     struct Site {
         std::string name;
-        Address first;  ///< the return addresses at which the places hold
+        Address first;  ///< the places hold at one return address, or throughout a function that loops
         Address last;
         std::map<std::string, int64_t, std::less<>> places;
     };

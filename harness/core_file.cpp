@@ -116,15 +116,17 @@ void CoreFile::read_segments() {
     for (size_t i = 0; i < all.size(); ++i)
         whole &= gelf_getphdr(elf.get(), static_cast<int>(i), &all[i]) != nullptr;
     if (const uint64_t size = declared_size(all); !whole || size > file_.size())
-        throw Error("the core is cut off after {} bytes{}; take it again with 'ulimit -c unlimited' and enough disk space",
-                    file_.size(), whole ? fmt::format(" of {}", size) : "");
+        throw Error(
+            "the core is cut off after {} bytes{}; take it again with 'ulimit -c unlimited' and enough disk space",
+            file_.size(), whole ? fmt::format(" of {}", size) : "");
 
     uint64_t note_bytes = 0;
     for (const Elf64_Phdr& segment : all) {
         if (segment.p_type == PT_LOAD && segment.p_filesz > 0)
             segments_.push_back(segment);
     }
-    std::sort(segments_.begin(), segments_.end(), [](const Elf64_Phdr& a, const Elf64_Phdr& b) { return a.p_vaddr < b.p_vaddr; });
+    std::sort(segments_.begin(), segments_.end(),
+              [](const Elf64_Phdr& a, const Elf64_Phdr& b) { return a.p_vaddr < b.p_vaddr; });
     for (const Elf64_Phdr& segment : all) {
         if (segment.p_type != PT_NOTE)
             continue;
@@ -157,7 +159,8 @@ void CoreFile::read_notes(std::string_view bytes) {
             mappings_ = parse_mappings(contents);
         } else if (type == NT_AUXV) {
             for (size_t at = 0; at + sizeof(Elf64_auxv_t) <= contents.size(); at += sizeof(Elf64_auxv_t))
-                if (const auto entry = load<Elf64_auxv_t>(contents, at); entry.a_type == AT_ENTRY || entry.a_type == AT_SYSINFO_EHDR)
+                if (const auto entry = load<Elf64_auxv_t>(contents, at);
+                    entry.a_type == AT_ENTRY || entry.a_type == AT_SYSINFO_EHDR)
                     (entry.a_type == AT_ENTRY ? entry_ : vdso) = Address(entry.a_un.a_val);
         }
     }
@@ -172,8 +175,10 @@ void CoreFile::read_notes(std::string_view bytes) {
 void CoreFile::read_environment() {
     // A program that names `environ` has its own copy of that variable, and the C library's then stays null.
     for (Module& module : modules()) {
-        const bool is_libc = module.path.filename().native().starts_with("libc.so") || module.path.filename().native().starts_with("libc-");
-        const auto variable = is_libc || origin_of(module.start) == Origin::program ? find_symbol(module, "__environ") : std::nullopt;
+        const bool is_libc = module.path.filename().native().starts_with("libc.so") ||
+                             module.path.filename().native().starts_with("libc-");
+        const auto variable =
+            is_libc || origin_of(module.start) == Origin::program ? find_symbol(module, "__environ") : std::nullopt;
         if (variable)
             environment_.merge(mqdump::read_environment(*this, *variable));
     }
@@ -220,7 +225,8 @@ std::vector<fs::path> CoreFile::candidates(const Module& module) const {
 }
 
 std::string CoreFile::explain_missing(const Module& module, bool found_another) const {
-    return fmt::format("{} {}; copy the job's own file into a folder and give that as --sysroot", printable(module.path.native()),
+    return fmt::format("{} {}; copy the job's own file into a folder and give that as --sysroot",
+                       printable(module.path.native()),
                        found_another ? "does not match the one in the core" : "is missing");
 }
 

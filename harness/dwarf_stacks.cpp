@@ -19,7 +19,8 @@ public:
             return;
         dwfl_report_begin(session_.get());
         for (MappedModule& mapped : modules_)
-            if (Dwfl_Module* module = dwfl_report_module(session_.get(), "", mapped.start.value(), mapped.end.value())) {
+            if (Dwfl_Module* module =
+                    dwfl_report_module(session_.get(), "", mapped.start.value(), mapped.end.value())) {
                 void** user_data = nullptr;
                 dwfl_module_info(module, &user_data, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
                 *user_data = &mapped;
@@ -38,7 +39,8 @@ public:
     }
 
 private:
-    static int open_module(Dwfl_Module* /*module*/, void** user_data, const char* /*name*/, Dwarf_Addr /*base*/, char** /*path*/, Elf** elf) {
+    static int open_module(Dwfl_Module* /*module*/, void** user_data, const char* /*name*/, Dwarf_Addr /*base*/,
+                           char** /*path*/, Elf** elf) {
         const int file = static_cast<MappedModule*>(*user_data)->descriptor();
         *elf = file < 0 ? nullptr : elf_begin(file, ELF_C_READ_MMAP_PRIVATE, nullptr);
         return -1;
@@ -141,7 +143,8 @@ private:
         if (dwarf_addrdie(main_.get(), address, &unit) != nullptr)
             return true;
         // clang writes no index of addresses.
-        for (Dwarf_CU* next = nullptr; dwarf_get_units(main_.get(), next, &next, nullptr, nullptr, &unit, nullptr) == 0;)
+        for (Dwarf_CU* next = nullptr;
+             dwarf_get_units(main_.get(), next, &next, nullptr, nullptr, &unit, nullptr) == 0;)
             if (dwarf_haspc(&unit, address) == 1)
                 return true;
         return false;

@@ -107,7 +107,8 @@ public:
 
     Entry next_sibling() const {
         Dwarf_Die sibling = nullptr;
-        return dwarf_siblingof_b(debug_, die_.get(), in_info(), &sibling, nullptr) == DW_DLV_OK ? Entry(debug_, sibling) : Entry();
+        return dwarf_siblingof_b(debug_, die_.get(), in_info(), &sibling, nullptr) == DW_DLV_OK ? Entry(debug_, sibling)
+                                                                                                : Entry();
     }
 
 private:
@@ -160,14 +161,16 @@ private:
     void index(Dwarf_Debug debug, bool in_info) {
         Dwarf_Unsigned next = 0;
         Dwarf_Half kind = 0;
-        while (dwarf_next_cu_header_d(debug, in_info, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr,
-                                      &next, &kind, nullptr) == DW_DLV_OK) {
+        while (dwarf_next_cu_header_d(debug, in_info, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr,
+                                      nullptr, &next, &kind, nullptr) == DW_DLV_OK) {
             Dwarf_Die unit = nullptr;
             if (dwarf_siblingof_b(debug, nullptr, in_info, &unit, nullptr) != DW_DLV_OK)
                 continue;
             for (Entry entry = Entry(debug, unit).first_child(); entry; entry = entry.next_sibling()) {
                 const Dwarf_Half tag = entry.tag();
-                auto* names = tag == DW_TAG_typedef ? &typedefs_ : tag == DW_TAG_structure_type || tag == DW_TAG_union_type ? &tags_ : nullptr;
+                auto* names = tag == DW_TAG_typedef                                      ? &typedefs_
+                              : tag == DW_TAG_structure_type || tag == DW_TAG_union_type ? &tags_
+                                                                                         : nullptr;
                 const char* name = names != nullptr ? entry.name() : nullptr;
                 if (name != nullptr && !names->contains(name) && !entry.has(DW_AT_declaration))
                     names->emplace(name, entry.place());
@@ -203,7 +206,8 @@ private:
                 continue;
             if (const char* name = member.name())
                 result.member_offsets.emplace(name, base + *offset);
-            else if (const Entry inner = definition_of(member.follow(DW_AT_type, shared_.get())); inner && depth < deepest)
+            else if (const Entry inner = definition_of(member.follow(DW_AT_type, shared_.get()));
+                     inner && depth < deepest)
                 add_members(result, inner, base + *offset, depth + 1);
         }
     }

@@ -55,7 +55,9 @@ size_t count_symbols(std::span<const uint32_t> gnu_hash) {
 }  // namespace
 
 std::vector<Note> parse_notes(std::string_view bytes, uint64_t alignment) {
-    const auto aligned = [step = alignment == 8 ? 8U : 4U](uint64_t offset) { return (offset + step - 1) / step * step; };
+    const auto aligned = [step = alignment == 8 ? 8U : 4U](uint64_t offset) {
+        return (offset + step - 1) / step * step;
+    };
     std::vector<Note> notes;
     uint64_t offset = 0;
     while (const auto header = load<Elf64_Nhdr>(bytes, offset)) {
@@ -63,7 +65,8 @@ std::vector<Note> parse_notes(std::string_view bytes, uint64_t alignment) {
         const uint64_t contents = aligned(name + header->n_namesz);
         if (contents + header->n_descsz > bytes.size())
             break;
-        notes.push_back({header->n_type, string_at(slice(bytes, name, header->n_namesz), 0), slice(bytes, contents, header->n_descsz)});
+        notes.push_back({header->n_type, string_at(slice(bytes, name, header->n_namesz), 0),
+                         slice(bytes, contents, header->n_descsz)});
         offset = aligned(contents + header->n_descsz);
     }
     return notes;
@@ -104,7 +107,8 @@ std::optional<uint64_t> SymbolTable::address_of(std::string_view name) const {
             continue;
         // Link-time optimisation adds a suffix to the names of static variables.
         const int type = ELF64_ST_TYPE(symbol.st_info);
-        if ((type == STT_OBJECT || type == STT_FUNC) && (candidate.back() == '\0' || (candidate.back() == '.' && type == STT_OBJECT)))
+        if ((type == STT_OBJECT || type == STT_FUNC) &&
+            (candidate.back() == '\0' || (candidate.back() == '.' && type == STT_OBJECT)))
             return symbol.st_value;
     }
     return std::nullopt;
@@ -114,7 +118,8 @@ std::string_view SymbolTable::function_at(uint64_t address) const {
     // Of several names for one function, the exported one with no leading underscore is the one people know.
     const auto merit = [&](const Elf64_Sym& symbol) {
         const int binding = ELF64_ST_BIND(symbol.st_info);
-        return (binding != STB_LOCAL ? 4 : 0) + (name_of(symbol).starts_with('_') ? 0 : 2) + (binding == STB_GLOBAL ? 1 : 0);
+        return (binding != STB_LOCAL ? 4 : 0) + (name_of(symbol).starts_with('_') ? 0 : 2) +
+               (binding == STB_GLOBAL ? 1 : 0);
     };
     const Elf64_Sym* best = nullptr;
     for (const Elf64_Sym& symbol : symbols)
@@ -206,7 +211,8 @@ std::string_view ElfFile::from_address(uint64_t address) const {
 
 bool ElfFile::read_constant(uint64_t address, std::span<std::byte> out) const {
     const bool writable = std::any_of(segments_.begin(), segments_.end(), [&](const Elf64_Phdr& segment) {
-        return segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0 && address - segment.p_vaddr < segment.p_memsz;
+        return segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0 &&
+               address - segment.p_vaddr < segment.p_memsz;
     });
     const std::string_view found = from_address(address);
     if (writable || found.size() < out.size())

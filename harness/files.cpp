@@ -120,7 +120,8 @@ void write_file(const fs::path& path, std::string_view bytes, mode_t mode) {
     // A file that its owner has made private stays so.
     if (struct stat old{}; stat(destination.c_str(), &old) == 0)
         mode &= old.st_mode;
-    const fs::path draft = destination.parent_path() / fmt::format(".mqdump-{}-{:x}.part", getpid(), std::random_device()());
+    const fs::path draft =
+        destination.parent_path() / fmt::format(".mqdump-{}-{:x}.part", getpid(), std::random_device()());
     const File file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
     if (!file)
         fail("write", path);

@@ -31,7 +31,8 @@ std::vector<Mapping> parse_maps(std::string_view text) {
             cursor = std::from_chars(cursor + skip, line.data() + line.size(), value, 16).ptr;
             return value;
         };
-        mappings.push_back({Address(next_number(0)), Address(next_number(1)), next_number(std::strlen(" r-xp ")), std::string(line.substr(path))});
+        mappings.push_back({Address(next_number(0)), Address(next_number(1)), next_number(std::strlen(" r-xp ")),
+                            std::string(line.substr(path))});
     }
     return mappings;
 }
@@ -57,15 +58,20 @@ std::string host_name() {
 
 std::string explain_denial(pid_t pid) {
     if (const auto owner = proc::owner(pid); owner && geteuid() != 0 && owner->uid != geteuid())
-        return fmt::format("process {} belongs to another user (uid {}); run mqdump as that user or as root", pid, owner->uid);
+        return fmt::format("process {} belongs to another user (uid {}); run mqdump as that user or as root", pid,
+                           owner->uid);
     const int scope = proc::yama_scope().value_or(0);
     if (scope >= 3)
         return "ptrace is switched off until reboot (kernel.yama.ptrace_scope is 3); give mqdump core files instead";
     if (scope > 0 && geteuid() != 0)
-        return fmt::format("ptrace of process {} is denied because kernel.yama.ptrace_scope is {}; {}have an administrator "
-                           "run 'sysctl kernel.yama.ptrace_scope=0'", pid, scope, scope == 1 ? "start the job under 'mqdump run', or " : "");
-    return fmt::format("ptrace of process {} is denied, though not by kernel.yama.ptrace_scope: the process is not dumpable, or a "
-                       "container or security policy forbids it; run mqdump with CAP_SYS_PTRACE", pid);
+        return fmt::format(
+            "ptrace of process {} is denied because kernel.yama.ptrace_scope is {}; {}have an administrator "
+            "run 'sysctl kernel.yama.ptrace_scope=0'",
+            pid, scope, scope == 1 ? "start the job under 'mqdump run', or " : "");
+    return fmt::format(
+        "ptrace of process {} is denied, though not by kernel.yama.ptrace_scope: the process is not dumpable, or a "
+        "container or security policy forbids it; run mqdump with CAP_SYS_PTRACE",
+        pid);
 }
 
 // Through its own root, a process in a container finds its own files.
@@ -100,7 +106,8 @@ std::vector<fs::path> LiveProcess::candidates(const Module& module) const {
     // The plain path comes first because the probe loads it, and a library may find its parts relative to itself.
     // The mapping's own link reaches a deleted file too, but only for a privileged user.
     return {module.path, proc::path(pid(), "root") / module.path.relative_path(),
-            proc::path(pid(), "map_files") / fmt::format("{:x}-{:x}", module.start.value(), module.first_mapping_end.value())};
+            proc::path(pid(), "map_files") /
+                fmt::format("{:x}-{:x}", module.start.value(), module.first_mapping_end.value())};
 }
 
 std::string LiveProcess::explain_missing(const Module& module, bool /*found_another*/) const {
@@ -114,7 +121,9 @@ std::optional<uint64_t> LiveProcess::tcp_traffic() const {
     uint64_t total = 0;
     for (const int descriptor : proc::numbered_entries(proc::path(pid(), "fd"))) {
         std::error_code ignored;
-        if (!fs::read_symlink(proc::path(pid(), "fd") / std::to_string(descriptor), ignored).native().starts_with("socket:"))
+        if (!fs::read_symlink(proc::path(pid(), "fd") / std::to_string(descriptor), ignored)
+                 .native()
+                 .starts_with("socket:"))
             continue;
         const File socket(static_cast<int>(syscall(SYS_pidfd_getfd, process.descriptor(), descriptor, 0)));
         if (!socket && errno != EBADF)

@@ -22,7 +22,8 @@ constexpr auto patience = std::chrono::seconds(2);
 
 /// In nanoseconds. Kernels without scheduler statistics count only whole ticks.
 uint64_t run_time_of(pid_t thread, const proc::Status& status) {
-    const uint64_t exact = std::strtoull(try_read_file(proc::path(thread, "schedstat")).value_or("").c_str(), nullptr, 10);
+    const uint64_t exact =
+        std::strtoull(try_read_file(proc::path(thread, "schedstat")).value_or("").c_str(), nullptr, 10);
     return exact != 0 ? exact : status.run_ticks * (1'000'000'000 / static_cast<uint64_t>(sysconf(_SC_CLK_TCK)));
 }
 
@@ -103,7 +104,10 @@ private:
         siginfo_t event{};
         // WNOWAIT leaves a pending signal with the kernel, which delivers it if we die. It also leaves the exit status
         // of a rank for its parent.
-        for (int tries = 0; waitid(P_PID, static_cast<id_t>(id), &event, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && event.si_pid == 0; ++tries) {
+        for (int tries = 0;
+             waitid(P_PID, static_cast<id_t>(id), &event, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 &&
+             event.si_pid == 0;
+             ++tries) {
             if (Clock::now() > deadline) {
                 processes_[tracee.process].outcome = Paused::Outcome::running;
                 return;
@@ -156,17 +160,20 @@ private:
 }  // namespace
 
 // The tracer is a thread of its own: when it ends, the kernel also lets go of any tracee that never stopped.
-std::chrono::nanoseconds while_paused(std::span<const pid_t> pids, const std::function<void(std::span<const Paused>)>& work) {
+std::chrono::nanoseconds while_paused(std::span<const pid_t> pids,
+                                      const std::function<void(std::span<const Paused>)>& work) {
     const SuspensionDeferred deferred;
-    return std::async(std::launch::async, [&] {
-               Clock::time_point start;
-               {
-                   Pause pause(pids);
-                   start = pause.stop_all();
-                   work(pause.processes());
-               }
-               return Clock::now() - start;
-           }).get();
+    return std::async(std::launch::async,
+                      [&] {
+                          Clock::time_point start;
+                          {
+                              Pause pause(pids);
+                              start = pause.stop_all();
+                              work(pause.processes());
+                          }
+                          return Clock::now() - start;
+                      })
+        .get();
 }
 
 }  // namespace mqdump

@@ -24,7 +24,8 @@ Plugin::Plugin(const fs::path& path) : library_(dlopen(fs::absolute(path).c_str(
 
     if (mqs_version_compatibility() != MQS_INTERFACE_COMPATIBILITY || mqs_dll_taddr_width() != sizeof(mqs_taddr_t))
         throw Error("{} is for MQD level {} with {}-byte addresses; mqdump needs level {} with {}", shown,
-                    mqs_version_compatibility(), mqs_dll_taddr_width(), int{MQS_INTERFACE_COMPATIBILITY}, sizeof(mqs_taddr_t));
+                    mqs_version_compatibility(), mqs_dll_taddr_width(), int{MQS_INTERFACE_COMPATIBILITY},
+                    sizeof(mqs_taddr_t));
     if (mqdump_extension_version == nullptr || mqdump_extension_version() != MQDUMP_EXTENSION_VERSION)
         mqdump_get_view = nullptr;
     mqs_setup_basic_callbacks(&basic_callbacks);

@@ -25,16 +25,19 @@ std::optional<Status> status(pid_t pid) {
     const std::string text = try_read_file(fmt::format("/proc/{0}/task/{0}/stat", pid)).value_or("");
     // The program's name comes first, in parentheses, and may hold anything.
     const size_t name_end = text.rfind(')');
-    const auto fields = name_end == std::string::npos ? std::vector<std::string>() : split(std::string_view(text).substr(name_end + 1), ' ');
+    const auto fields = name_end == std::string::npos ? std::vector<std::string>()
+                                                      : split(std::string_view(text).substr(name_end + 1), ' ');
     if (fields.size() < 20)
         return std::nullopt;
-    return Status{fields[0][0], std::stoi(fields[1]), std::stoi(fields[3]), std::stoull(fields[19]), std::stoull(fields[11]) + std::stoull(fields[12])};
+    return Status{fields[0][0], std::stoi(fields[1]), std::stoi(fields[3]), std::stoull(fields[19]),
+                  std::stoull(fields[11]) + std::stoull(fields[12])};
 }
 
 std::optional<long> status_field(pid_t pid, std::string_view name) {
     const std::string text = try_read_file(path(pid, "status")).value_or("");
     const size_t line = text.find(fmt::format("\n{}:", name));
-    return line == std::string::npos ? std::nullopt : std::optional(std::strtol(&text[line + name.size() + 2], nullptr, 10));
+    return line == std::string::npos ? std::nullopt
+                                     : std::optional(std::strtol(&text[line + name.size() + 2], nullptr, 10));
 }
 
 std::optional<Owner> owner(pid_t pid) {

@@ -12,7 +12,8 @@ namespace {
 constexpr uint64_t page_size = 4096;
 
 const Elf64_Phdr* first_loaded(const std::vector<Elf64_Phdr>& segments) {
-    const auto found = std::find_if(segments.begin(), segments.end(), [](const Elf64_Phdr& s) { return s.p_type == PT_LOAD; });
+    const auto found =
+        std::find_if(segments.begin(), segments.end(), [](const Elf64_Phdr& s) { return s.p_type == PT_LOAD; });
     return found == segments.end() ? nullptr : &*found;
 }
 
@@ -29,7 +30,8 @@ bool matches(const ElfFile& elf, std::string_view first_page) {
         return id == elf.build_id();
     const Elf64_Phdr* first = first_loaded(elf.segments());
     const size_t size = first == nullptr ? 0 : std::min({first->p_filesz, first_page.size(), elf.bytes().size()});
-    return size > sizeof(Elf64_Ehdr) && first_page.substr(0, size).ends_with(elf.bytes().substr(sizeof(Elf64_Ehdr), size - sizeof(Elf64_Ehdr)));
+    return size > sizeof(Elf64_Ehdr) &&
+           first_page.substr(0, size).ends_with(elf.bytes().substr(sizeof(Elf64_Ehdr), size - sizeof(Elf64_Ehdr)));
 }
 
 bool is_named_like_mpi(const Module& module) {
@@ -50,11 +52,12 @@ std::shared_ptr<Binary> Binaries::open(File file, const fs::path& path, const st
     struct stat status {};
     if (!file || fstat(file.descriptor(), &status) != 0)
         return nullptr;
-    return open(fmt::format("file {} {}", status.st_dev, status.st_ino), [&] { return std::move(file); }, path, roots);
+    return open(
+        fmt::format("file {} {}", status.st_dev, status.st_ino), [&] { return std::move(file); }, path, roots);
 }
 
-std::shared_ptr<Binary> Binaries::open(const std::string& key, const std::function<File()>& rebuild, const fs::path& path,
-                                       const std::vector<fs::path>& roots) {
+std::shared_ptr<Binary> Binaries::open(const std::string& key, const std::function<File()>& rebuild,
+                                       const fs::path& path, const std::vector<fs::path>& roots) {
     const std::lock_guard lock(mutex_);
     std::shared_ptr<Binary>& binary = known_[key];
     if (!binary)
@@ -80,7 +83,9 @@ void Process::set_modules(const std::vector<Mapping>& mappings, Address entry) {
         }
     }
     // Loaded code has several mappings. One alone is shared memory or a data file, and reading it may have effects.
-    std::erase_if(modules_, [](const Module& module) { return module.end == module.first_mapping_end && module.path != "[vdso]"; });
+    std::erase_if(modules_, [](const Module& module) {
+        return module.end == module.first_mapping_end && module.path != "[vdso]";
+    });
     program_ = module_at(entry);
 }
 
@@ -110,7 +115,8 @@ Binary* Process::binary_of(Module& module) {
     }
     // The file may have been replaced since it was loaded, and the kernel's vDSO never had one.
     if (const auto segments = parse_segments(first_page); !module.binary && !segments.empty())
-        module.binary = binaries_.open(first_page, [&] { return rebuild_image(module, segments); }, module.path, roots_);
+        module.binary = binaries_.open(
+            first_page, [&] { return rebuild_image(module, segments); }, module.path, roots_);
 
     if (module.binary)
         module.bias = bias_of(module, module.binary->elf().segments());
@@ -137,14 +143,17 @@ File Process::rebuild_image(const Module& module, const std::vector<Elf64_Phdr>&
     if (bytes().size() < sizeof(Elf64_Ehdr))
         return {};
     for (const Elf64_Phdr& segment : segments)
-        if (segment.p_type == PT_DYNAMIC && segment.p_offset % alignof(Elf64_Dyn) == 0 && segment.p_offset < bytes().size() &&
-            segment.p_filesz <= bytes().size() - segment.p_offset)
-            undo_relocation({reinterpret_cast<Elf64_Dyn*>(&bytes()[segment.p_offset]), segment.p_filesz / sizeof(Elf64_Dyn)}, module, bias);
+        if (segment.p_type == PT_DYNAMIC && segment.p_offset % alignof(Elf64_Dyn) == 0 &&
+            segment.p_offset < bytes().size() && segment.p_filesz <= bytes().size() - segment.p_offset)
+            undo_relocation(
+                {reinterpret_cast<Elf64_Dyn*>(&bytes()[segment.p_offset]), segment.p_filesz / sizeof(Elf64_Dyn)},
+                module, bias);
     auto& header = *reinterpret_cast<Elf64_Ehdr*>(words.data());
     header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
 
     File image(memfd_create("mqdump-image", MFD_CLOEXEC));
-    return image && image.write({reinterpret_cast<const char*>(words.data()), bytes().size()}) ? std::move(image) : File();
+    return image && image.write({reinterpret_cast<const char*>(words.data()), bytes().size()}) ? std::move(image)
+                                                                                               : File();
 }
 
 Module* Process::mpi_module() {
@@ -156,7 +165,7 @@ Module* Process::mpi_module() {
             throw Error("{}", module.problem);
         const auto defines = [&](const char* name) {
             return &module == program_ ? find_symbol(module, name).has_value()
- : binary->elf().dynamic_symbols().address_of(name).has_value();
+                                       : binary->elf().dynamic_symbols().address_of(name).has_value();
         };
         return binary != nullptr && (defines("PMPI_Init") || defines("PMPI_Init_thread"));
     };
@@ -243,8 +252,9 @@ Origin Process::origin_of(Address address) {
     const Module* module = module_at(address);
     if (module == program_ && module != nullptr)
         return Origin::program;
-    return module != nullptr && module == mpi_.value_or(nullptr) ? Origin::mpi
-                                                                 : origin_of_library(module != nullptr ? module->path.filename().native() : "");
+    return module != nullptr && module == mpi_.value_or(nullptr)
+               ? Origin::mpi
+               : origin_of_library(module != nullptr ? module->path.filename().native() : "");
 }
 
 }  // namespace mqdump

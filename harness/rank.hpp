@@ -104,9 +104,9 @@ struct Call {
 enum class Activity : uint8_t {
     computing,  ///< in the program's own code
     in_mpi,
-    joining,  ///< waits for another thread of the process
-    helper,   ///< belongs to a library, and runs nothing of the program's
-    unreadable ///< could not be unwound
+    joining,    ///< waits for another thread of the process
+    helper,     ///< belongs to a library, and runs nothing of the program's
+    unreadable  ///< could not be unwound
 };
 
 struct Thread {
@@ -137,7 +137,8 @@ struct Identity {
     int32_t launcher_rank = unknown;
     int32_t launcher_size = unknown;
     bool spawned = false;
-    bool stopped = false;  ///< by a signal or another debugger
+    bool has_no_mpi = false;  ///< it has a rank's environment, but no MPI library
+    bool stopped = false;     ///< by a signal or another debugger
     int32_t fatal_signal = 0;
 
     bool operator==(const Identity&) const = default;

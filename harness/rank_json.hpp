@@ -47,7 +47,7 @@ MQDUMP_JSON(Frame, function, module, offset, file, line)
 MQDUMP_JSON(Arguments, communicator, peer, tag, count, requests)
 MQDUMP_JSON(Call, name, caller, arguments)
 MQDUMP_JSON(Thread, id, activity, call, frames, run_time, sleeping, caller_state)
-MQDUMP_JSON(Identity, host, pid, program, launcher_rank, launcher_size, spawned, stopped, fatal_signal)
+MQDUMP_JSON(Identity, host, pid, program, launcher_rank, launcher_size, spawned, has_no_mpi, stopped, fatal_signal)
 
 /// Text from a target need not be UTF-8. What is not becomes U+FFFD.
 inline std::string to_text(const nlohmann::json& json) {

@@ -17,7 +17,8 @@ struct Registers {
 #elif defined(__aarch64__)
     static constexpr int stack_pointer = 31;
     static constexpr std::array callee_saved = {19, 20, 21, 22, 23, 24, 25, 26, 27, 28};
-    static constexpr std::array callee_saved_names = {"x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28"};
+    static constexpr std::array callee_saved_names = {"x19", "x20", "x21", "x22", "x23",
+                                                      "x24", "x25", "x26", "x27", "x28"};
 #else
 #error "mqdump knows the registers of x86-64 and AArch64 only"
 #endif
@@ -25,7 +26,9 @@ struct Registers {
     Address pc;
     std::array<std::optional<uint64_t>, 32> general;
 
-    Address sp() const { return Address(general[stack_pointer].value_or(0)); }
+    Address sp() const {
+        return Address(general[stack_pointer].value_or(0));
+    }
 };
 
 }  // namespace mqdump

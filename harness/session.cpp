@@ -48,9 +48,13 @@ Operation from_view(const mqdump_operation& in) {
 
 Operation from_mqd(const mqs_pending_operation& in) {
     const bool any_source = in.desired_local_rank < 0;
-    return {.state = in.status == mqs_st_complete ? State::complete : in.status == mqs_st_matched ? State::matched : State::pending,
+    return {.state = in.status == mqs_st_complete  ? State::complete
+                     : in.status == mqs_st_matched ? State::matched
+                                                   : State::pending,
             .peer = any_source ? any : static_cast<int32_t>(in.desired_local_rank),
-            .world_peer = any_source ? any : in.desired_global_rank < 0 ? unknown : static_cast<int32_t>(in.desired_global_rank),
+            .world_peer = any_source                   ? any
+                          : in.desired_global_rank < 0 ? unknown
+                                                       : static_cast<int32_t>(in.desired_global_rank),
             .tag = in.tag_wild != 0 ? any : static_cast<int32_t>(in.desired_tag),
             .bytes = in.desired_length < 0 ? unknown : in.desired_length,
             .buffer = in.buffer};

@@ -38,7 +38,8 @@ void check_plausible(const RankSnapshot& rank) {
     const auto is_rank = [](int32_t value) { return value == unknown || (value >= 0 && value <= most_ranks); };
     const int pointer_size = rank.recording->described_machine.pointer_size;
     if (!is_rank(rank.process.launcher_rank) || !is_rank(rank.process.launcher_size) || rank.world < 0 ||
-        (pointer_size != 4 && pointer_size != 8) || std::any_of(rank.threads.begin(), rank.threads.end(), [](const Thread& thread) {
+        (pointer_size != 4 && pointer_size != 8) ||
+        std::any_of(rank.threads.begin(), rank.threads.end(), [](const Thread& thread) {
             return (thread.activity == Activity::in_mpi) != thread.call.has_value();
         }))
         throw Error("a rank's description is impossible");
@@ -64,7 +65,8 @@ std::string encode_rank(const RankSnapshot& rank) {
     for (const auto& [address, bytes] : recording.memory)
         contents.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     if (contents.size() > largest_rank)
-        throw Error("the queues of process {} take more than the {} MiB that a snapshot allows for a rank", rank.process.pid, largest_rank >> 20);
+        throw Error("the queues of process {} take more than the {} MiB that a snapshot allows for a rank",
+                    rank.process.pid, largest_rank >> 20);
     return compress(contents);
 }
 
@@ -79,9 +81,10 @@ RankSnapshot decode_rank(std::string_view contents) try {
     const size_t end = contents.substr(0, largest_description).find('\n');
     if (end == std::string_view::npos)
         throw Error("a rank's description is missing, or larger than the limit of {} MiB", largest_description >> 20);
-    const auto description = nlohmann::json::parse(contents.substr(0, end), [](int depth, auto /*event*/, auto& /*value*/) {
-        return depth < deepest_description ? true : throw Error("a rank's description is nested too deeply");
-    });
+    const auto description =
+        nlohmann::json::parse(contents.substr(0, end), [](int depth, auto /*event*/, auto& /*value*/) {
+            return depth < deepest_description ? true : throw Error("a rank's description is nested too deeply");
+        });
     contents.remove_prefix(end + 1);
 
     auto rank = description.get<RankSnapshot>();

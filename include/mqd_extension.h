@@ -124,9 +124,9 @@ typedef struct {
     int32_t world_rank;
     int32_t world_size;
     int32_t thread_level;
-    uint8_t network;      /* the engine that carries messages between hosts */
+    uint8_t network;       /* the engine that carries messages between hosts */
     uint8_t shared_memory; /* whether messages within a host take another path */
-    uint8_t undelivered;  /* messages wait in shared memory that the rank has not looked at */
+    uint8_t undelivered;   /* messages wait in shared memory that the rank has not looked at */
 } mqdump_view;
 
 /* What the plug-in knows of the MPI library. Strings stay valid until the next call for this process. */

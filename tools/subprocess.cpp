@@ -86,9 +86,12 @@ Child::Child(const Command& command) {
         for (const int descriptor : command.inherited)
             fcntl(descriptor, F_SETFD, 0);
         const auto& user = command.user;
-        if (dup2(input.descriptor(), 0) >= 0 && dup2(out.writing.descriptor(), 1) >= 0 && dup2(err.writing.descriptor(), 2) >= 0 &&
-            (!user || (setgroups(groups.size(), groups.data()) == 0 && setgid(user->gid) == 0 && setuid(user->uid) == 0)) &&
-            (command.folder.empty() || chdir(command.folder.c_str()) == 0) && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent)
+        if (dup2(input.descriptor(), 0) >= 0 && dup2(out.writing.descriptor(), 1) >= 0 &&
+            dup2(err.writing.descriptor(), 2) >= 0 &&
+            (!user ||
+             (setgroups(groups.size(), groups.data()) == 0 && setgid(user->gid) == 0 && setuid(user->uid) == 0)) &&
+            (command.folder.empty() || chdir(command.folder.c_str()) == 0) && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+            getppid() == parent)
             execve(program.c_str(), arguments.data(), environment.data());
         const int reason = errno;
         failure.writing.write({reinterpret_cast<const char*>(&reason), sizeof reason});
@@ -178,7 +181,9 @@ fs::path find_program(std::string_view name) {
 }
 
 std::string shell_quoted(std::string_view word) {
-    const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::strchr("_-./:=,+@", c) != nullptr; };
+    const auto is_plain = [](unsigned char c) {
+        return std::isalnum(c) != 0 || std::strchr("_-./:=,+@", c) != nullptr;
+    };
     if (!word.empty() && std::all_of(word.begin(), word.end(), is_plain))
         return std::string(word);
     std::string quoted = "'";

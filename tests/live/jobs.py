@@ -20,6 +20,7 @@ LOCAL_ONLY = {
     "FI_TCP_IFACE": "lo",
     "FI_SOCKETS_IFACE": "lo",
     "FI_NET_IFACE": "lo",
+    "IPATH_NO_BACKTRACE": "1",
     "HWLOC_COMPONENTS": "-pci,-linuxio",
 }
 LOCAL_LAUNCH = ["-launcher", "fork", "-hosts", "127.0.0.1"]
@@ -196,7 +197,7 @@ class Job:
         for rank in alive:
             wait_until(lambda rank=rank: state_of(self.pids[rank]) == "T", "a rank to stop")
         for rank in alive:
-            self.dump_core(rank, lambda rank=rank: [os.kill(self.pids[rank], each) for each in (signal.SIGABRT, signal.SIGCONT)])
+            self.dump_core(rank, lambda rank=rank: [os.kill(self.pids[rank], each) for each in (signal.SIGQUIT, signal.SIGCONT)])
         return self.folder / "cores"
 
 

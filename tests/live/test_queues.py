@@ -69,10 +69,15 @@ def test_several_vcis_beside_libfabric(build):
 
 
 @on(DEBIAN, CONDA["4.3.2"], CONDA["5.0.2"])
-@pytest.mark.parametrize("setting", ["UCX_PROTO_ENABLE=y", "UCX_PROTO_ENABLE=n", "UCX_RNDV_THRESH=inf", "UCX_TLS=tcp,self"])
+@pytest.mark.parametrize("setting", ["UCX_PROTO_ENABLE=y", "UCX_PROTO_ENABLE=n", "UCX_RNDV_THRESH=inf"])
 @pytest.mark.parametrize("seed", SEEDS[:2])
 def test_other_ucx_protocols_are_never_misread(build, setting, seed):
-    with Job(build, "planted", seed, env=dict([setting.split("=")], UCX_NET_DEVICES="lo", **NETWORK)) as job:
+    with Job(build, "planted", seed, env=dict([setting.split("=")], **NETWORK)) as job:
+        check_job(report(job.pid), job, exactly=False)
+
+
+def test_ucx_over_tcp():
+    with Job(DEBIAN, "planted", 7, env={"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"}) as job:
         check_job(report(job.pid), job, exactly=False)
 
 

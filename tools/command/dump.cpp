@@ -47,14 +47,16 @@ int capture(const Options& options) {
     const std::string snapshot = snapshot_of(std::move(frames), job);
     write_output(options.output, snapshot, 0600);
     warn_of(Diagnosis(job).notes);
-    tell("saved {} in {} ({}){}", counted(job.ranks().size(), "rank"), printable(options.output.native()), size_text(std::ssize(snapshot)),
+    tell("saved {} in {} ({}){}", counted(job.ranks().size(), "rank"), printable(options.output.native()),
+         size_text(std::ssize(snapshot)),
          pause.count() > 0 ? fmt::format("; the job was held for {:.2f} ms", pause.count() * 1000) : "");
     return no_deadlock;
 }
 
 int collect(const Options& options) {
     Toolkit toolkit(options.access);
-    write_output({}, pack(LocalRanks(toolkit).look(local_ranks_of(options.control_port, options.access.slurm_job), options.with_snapshot)));
+    write_output({}, pack(LocalRanks(toolkit).look(local_ranks_of(options.control_port, options.access.slurm_job),
+                                                   options.with_snapshot)));
     return no_deadlock;
 }
 

@@ -39,7 +39,8 @@ Examination examine(Source& source, Seconds confirm) {
     // Early looks come quickly, since a working job gives itself away at once.
     Watcher watcher(confirm);
     watcher.add(job, start, Clock::now());
-    for (Seconds delay = first_delay; const auto left = watcher.time_left(job); delay = std::min(2 * delay, std::max(longest_delay, confirm / 8))) {
+    for (Seconds delay = first_delay; const auto left = watcher.time_left(job);
+         delay = std::min(2 * delay, std::max(longest_delay, confirm / 8))) {
         std::this_thread::sleep_for(std::clamp(*left, first_delay, delay));
         start = Clock::now();
         try {
@@ -63,7 +64,12 @@ bool wants_colour(const fs::path& output) {
 }
 
 void write_report(const Options& options, const Job& job, const Diagnosis& diagnosis) {
-    Report report{job, diagnosis, options.filter, options.unfolded, options.with_stacks, options.format == "text" && wants_colour(options.output)};
+    Report report{job,
+                  diagnosis,
+                  options.filter,
+                  options.unfolded,
+                  options.with_stacks,
+                  options.format == "text" && wants_colour(options.output)};
     report.filter.bind(job);
     write_output(options.output, options.format == "json"   ? render_json(report)
                                  : options.format == "dot"  ? render_dot(report)
@@ -85,10 +91,12 @@ void check_output(const fs::path& path, const Access& access) {
     std::error_code ignored;
     const File old = File::try_open(path);
     const bool is_target = std::any_of(access.targets.begin(), access.targets.end(), [&](const fs::path& target) {
-        return fs::equivalent(target, path, ignored) || (old && is_snapshot(old.head(32)) && fs::equivalent(target, fs::absolute(path).parent_path(), ignored));
+        return fs::equivalent(target, path, ignored) ||
+               (old && is_snapshot(old.head(32)) && fs::equivalent(target, fs::absolute(path).parent_path(), ignored));
     });
     if (is_target || (old && old.head(4) == ELFMAG))
-        throw Error("{} is {}, and would be lost; choose another name for the output", shown, is_target ? "one of the targets" : "a core or a program");
+        throw Error("{} is {}, and would be lost; choose another name for the output", shown,
+                    is_target ? "one of the targets" : "a core or a program");
     if (fs::is_directory(path, ignored))
         throw Error("cannot write {}: it is a folder", shown);
     if (!fs::exists(path, ignored) && ::access(fs::absolute(path).parent_path().c_str(), W_OK) != 0)

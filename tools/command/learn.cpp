@@ -18,8 +18,9 @@ StoredLayout layout_for(const Options& options, Toolkit& toolkit) {
         live->require_access();
     Session session(toolkit.plugin, *subject->process);
     session.use_layout("", true);
-    return options.again ? toolkit.layouts.learn(subject->recipe())
-                         : toolkit.layouts.obtain(*subject->process, session.library(), [&] { return subject->recipe(); });
+    return options.again
+               ? toolkit.layouts.learn(subject->recipe())
+               : toolkit.layouts.obtain(*subject->process, session.library(), [&] { return subject->recipe(); });
 }
 
 }  // namespace
@@ -31,7 +32,8 @@ int learn(const Options& options) {
     if (!options.output.empty())
         write_output(options.output, layout.text);
     else if (layout.path.empty())
-        throw Error("the layout was learned but not kept; run this as the job's owner, with a cache folder, or give -o FILE");
+        throw Error(
+            "the layout was learned but not kept; run this as the job's owner, with a cache folder, or give -o FILE");
     else
         write_output({}, layout.path.native() + '\n');
     return no_deadlock;

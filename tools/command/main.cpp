@@ -16,7 +16,9 @@ const CLI::Validator seconds(
         constexpr double a_year = 366 * 86400;
         char* end = nullptr;
         const double value = std::strtod(text.c_str(), &end);
-        return !text.empty() && *end == '\0' && value >= 0 && value <= a_year ? "" : text + " is not a number of seconds from 0 to a year";
+        return !text.empty() && *end == '\0' && value >= 0 && value <= a_year
+                   ? ""
+                   : text + " is not a number of seconds from 0 to a year";
     },
     "");
 
@@ -25,34 +27,51 @@ CLI::Option* add_seconds(CLI::App& app, const char* name, double& value, const c
 }
 
 CLI::Option* add_path(CLI::App& app, const char* name, fs::path& path, const char* help, const char* type = "FILE") {
-    return app.add_option_function<std::string>(name, [&path](const std::string& text) { path = text; }, help)->type_name(type);
+    return app
+        .add_option_function<std::string>(
+            name, [&path](const std::string& text) { path = text; }, help)
+        ->type_name(type);
 }
 
 void add_launcher(CLI::App& app, Access& access) {
-    app.add_option("--launcher", access.launcher, "Start the layout probe with this in place of the MPI's own mpiexec")->type_name("COMMAND");
+    app.add_option("--launcher", access.launcher, "Start the layout probe with this in place of the MPI's own mpiexec")
+        ->type_name("COMMAND");
 }
 
 void add_targets(CLI::App& app, Access& access) {
-    app.add_option("TARGET", access.targets, "The pid of a launcher or a rank, a core, a snapshot, or a folder of them")->type_name("");
-    add_path(app, "--sysroot", access.sysroot, "Look here first for a core's libraries", "DIR")->check(CLI::ExistingDirectory.description(""));
+    app.add_option("TARGET", access.targets, "The pid of a launcher or a rank, a core, a snapshot, or a folder of them")
+        ->type_name("");
+    add_path(app, "--sysroot", access.sysroot, "Look here first for a core's libraries", "DIR")
+        ->check(CLI::ExistingDirectory.description(""));
     add_launcher(app, access);
 }
 
 void add_cluster_options(CLI::App& app, Access& access) {
     const char* group = "Other hosts";
     app.add_option("--job", access.slurm_job, "Read this Slurm job")->type_name("ID")->group(group);
-    app.add_option("--via", access.via, "Reach hosts through hydra, slurm, or a command such as ssh")->type_name("WAY")->group(group);
-    app.add_option("--hosts", access.hosts, "The job's hosts, if its launcher does not show them")->delimiter(',')->allow_extra_args(false)->type_name("A,B")->group(group);
+    app.add_option("--via", access.via, "Reach hosts through hydra, slurm, or a command such as ssh")
+        ->type_name("WAY")
+        ->group(group);
+    app.add_option("--hosts", access.hosts, "The job's hosts, if its launcher does not show them")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("A,B")
+        ->group(group);
     add_seconds(app, "--host-timeout", access.host_timeout, "How long to wait for a host (default 30)")->group(group);
-    add_path(app, "--remote-mqdump", access.remote_program, "Where mqdump is on those hosts, if not where it is here", "PATH")->group(group);
+    add_path(app, "--remote-mqdump", access.remote_program, "Where mqdump is on those hosts, if not where it is here",
+             "PATH")
+        ->group(group);
 }
 
 void add_report_options(CLI::App& app, Options& options) {
-    app.add_option("--format", options.format, "The form of the report")->check(CLI::IsMember({"text", "json", "dot", "html"}))->type_name("");
+    app.add_option("--format", options.format, "The form of the report")
+        ->check(CLI::IsMember({"text", "json", "dot", "html"}))
+        ->type_name("");
     add_path(app, "-o,--output", options.output, "Write the report to this file");
     add_filter_options(app, options.filter, options.unfolded);
     app.add_flag("--stacks", options.with_stacks, "Add the ranks' stacks, merged");
-    add_seconds(app, "--confirm", options.confirm, "How long to watch before calling it a deadlock (default 1; 0 is one look)");
+    add_seconds(app, "--confirm", options.confirm,
+                "How long to watch before calling it a deadlock (default 1; 0 is one look)");
     add_path(app, "--plugin", options.access.plugin, "Read the queues with this MQD plug-in", "PATH");
     add_cluster_options(app, options.access);
 }
@@ -61,7 +80,9 @@ using Action = int (*)(const Options&);
 
 void add_subcommands(CLI::App& app, Options& options, Action& action) {
     const auto add = [&](const char* name, Action chosen, const char* help) -> CLI::App& {
-        return *app.add_subcommand(name, help)->parse_complete_callback([&action, chosen] { action = chosen; })->footer("");
+        return *app.add_subcommand(name, help)
+                    ->parse_complete_callback([&action, chosen] { action = chosen; })
+                    ->footer("");
     };
     Access& access = options.access;
 
@@ -72,7 +93,8 @@ void add_subcommands(CLI::App& app, Options& options, Action& action) {
 
     CLI::App& learning = add("learn", learn, "Learn an MPI library's layout ahead of time");
     add_targets(learning, access);
-    add_path(learning, "--library", options.library, "Learn this library, with the settings in the environment", "PATH")->excludes("TARGET");
+    add_path(learning, "--library", options.library, "Learn this library, with the settings in the environment", "PATH")
+        ->excludes("TARGET");
     learning.add_flag("--again", options.again, "Learn it even if it is known");
     add_path(learning, "-o,--output", options.output, "Write a copy of the layout here");
     learning.add_flag("--if-trusted", options.if_trusted)->group("");
@@ -92,7 +114,8 @@ void add_subcommands(CLI::App& app, Options& options, Action& action) {
     CLI::App& watching = add("watch", watch, "Show calls and queues over time");
     add_targets(watching, access);
     add_seconds(watching, "--for", options.duration, "Stop after this long (default: when the job ends, or on Ctrl-C)");
-    add_seconds(watching, "--interval", options.interval, "Time between samples (default 0.25, or more for a job that is slow to read)");
+    add_seconds(watching, "--interval", options.interval,
+                "Time between samples (default 0.25, or more for a job that is slow to read)");
     add_path(watching, "-o,--output", options.output, "Write a trace for Perfetto");
     watching.add_flag("--all", options.unfolded, "Show every rank");
     add_cluster_options(watching, access);
@@ -111,13 +134,15 @@ void add_subcommands(CLI::App& app, Options& options, Action& action) {
 int parse_and_run(std::vector<std::string> words) {
     Options options;
     // What follows `--` belongs to the job, and the parser must not read anything into it.
-    if (const auto end = std::find(words.begin(), words.end(), "--"); !words.empty() && words.front() == "run" && end != words.end()) {
+    if (const auto end = std::find(words.begin(), words.end(), "--");
+        !words.empty() && words.front() == "run" && end != words.end()) {
         options.command.assign(end + 1, words.end());
         words.erase(end, words.end());
     }
 
     CLI::App app("Shows the message queues of an MPICH job and says why it is stuck.", "mqdump");
-    app.footer("With no TARGET, reads your one MPI job on this host.\nExit status: 0 no deadlock found, 1 deadlock or likely deadlock, 2 error.");
+    app.footer("With no TARGET, reads your one MPI job on this host.\nExit status: 0 no deadlock found, 1 deadlock or "
+               "likely deadlock, 2 error.");
     app.set_version_flag("--version", "mqdump " MQDUMP_VERSION);
     app.get_formatter()->column_width(28);
     app.require_subcommand(0, 1);

@@ -37,8 +37,8 @@ pid_t start(std::vector<std::string> words, const Signals& signals) {
 class Supervisor {
 public:
     explicit Supervisor(const Options& options)
-        : options_(options), toolkit_(options.access), child_(start(options.command, signals_)), source_({child_}, options.access, toolkit_),
-          watcher_(Seconds(options.after)) {}
+        : options_(options), toolkit_(options.access), child_(start(options.command, signals_)),
+          source_({child_}, options.access, toolkit_), watcher_(Seconds(options.after)) {}
 
     int supervise() {
         constexpr int looks_per_period = 6;
@@ -121,7 +121,8 @@ private:
     }
 
     void save_snapshot() {
-        const fs::path path = options_.snapshot.empty() ? fs::path(fmt::format("mqdump-{}.snapshot", child_)) : options_.snapshot;
+        const fs::path path =
+            options_.snapshot.empty() ? fs::path(fmt::format("mqdump-{}.snapshot", child_)) : options_.snapshot;
         Look look = source_.look(true);
         std::vector<std::string> frames = std::move(look.frames);
         write_file(path, snapshot_of(std::move(frames), std::move(look).into_job()), 0600);

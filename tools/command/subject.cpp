@@ -39,13 +39,16 @@ std::optional<Subject> find_subject(const Access& access, Toolkit& toolkit) {
             subject.process = std::move(process);
             return subject;
         }
-    throw Error("no process at or below {} has loaded an MPI library on this host; give a rank's pid, or --library PATH", pids.front());
+    throw Error(
+        "no process at or below {} has loaded an MPI library on this host; give a rank's pid, or --library PATH",
+        pids.front());
 }
 
 fs::path chosen_library(const Options& options) {
     fs::path library = options.library.empty() ? library_on_path() : options.library;
     if (library.empty())
-        throw Error("you have no MPI job on this host, and no MPICH on the PATH; give a pid, a core, or --library PATH");
+        throw Error(
+            "you have no MPI job on this host, and no MPICH on the PATH; give a pid, a core, or --library PATH");
     return library;
 }
 

@@ -26,7 +26,10 @@ int watch(const Options& options) {
     const Seconds table_interval(redraws ? 0.5 : 10);
 
     Timeline timeline(!options.output.empty());
-    const auto show = [&] { write_output({}, (redraws ? "\x1b[H\x1b[J" : "") + timeline.render_table(wants_colour({}), options.unfolded) + (redraws ? "" : "\n")); };
+    const auto show = [&] {
+        write_output({}, (redraws ? "\x1b[H\x1b[J" : "") + timeline.render_table(wants_colour({}), options.unfolded) +
+                             (redraws ? "" : "\n"));
+    };
     std::optional<Clock::time_point> start;
     auto next_table = after(redraws ? Seconds(0) : table_interval);
     Seconds held{};
@@ -38,7 +41,8 @@ int watch(const Options& options) {
             pause = look.pause;
             const Job job = std::move(look).into_job();
             // A job that is still starting will have queues soon.
-            if (std::none_of(job.ranks().begin(), job.ranks().end(), [](const Rank& rank) { return rank.phase == Phase::before_init; }))
+            if (std::none_of(job.ranks().begin(), job.ranks().end(),
+                             [](const Rank& rank) { return rank.phase == Phase::before_init; }))
                 job.require_readable();
             start = start.value_or(Clock::now());
             timeline.add(job, Seconds(Clock::now() - *start).count());
@@ -54,7 +58,8 @@ int watch(const Options& options) {
             next_table = after(table_interval);
         }
         const auto end = options.duration > 0 ? after(Seconds(options.duration), *start) : Clock::time_point::max();
-        const auto next = after(options.interval > 0 ? Seconds(options.interval) : std::max(Seconds(0.25), held / samples / largest_share_held));
+        const auto next = after(options.interval > 0 ? Seconds(options.interval)
+                                                     : std::max(Seconds(0.25), held / samples / largest_share_held));
         if (signals.wait(std::min(next, end)) || next >= end)
             break;
     }

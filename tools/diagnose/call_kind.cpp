@@ -18,13 +18,32 @@ CallKind kind_of(const Call& call) {
         add(probe, {"Probe", "Mprobe"});
         add(wait_all, {"Wait", "Waitall"});
         add(wait_any, {"Waitany", "Waitsome"});
-        add(poll, {"Test", "Testall", "Testany", "Testsome", "Iprobe", "Improbe", "Request_get_status", "Parrived", "Win_test"});
-        add(synchronizing, {"Barrier", "Allreduce", "Allgather", "Alltoall", "Reduce_scatter_block", "Comm_dup", "Comm_dup_with_info",
-                            "Comm_split", "Comm_split_type", "Comm_create", "Cart_create", "Cart_sub", "Graph_create",
-                            "Dist_graph_create", "Dist_graph_create_adjacent", "Intercomm_merge", "Win_create", "Win_allocate",
-                            "Win_allocate_shared", "Win_create_dynamic", "Win_free", "Win_fence"});
-        add(rooted, {"Bcast", "Reduce", "Gather", "Gatherv", "Scatter", "Scatterv", "Scan", "Exscan", "Allgatherv", "Alltoallv",
-                     "Alltoallw", "Reduce_scatter"});
+        add(poll, {"Test", "Testall", "Testany", "Testsome", "Iprobe", "Improbe", "Request_get_status", "Parrived",
+                   "Win_test"});
+        add(synchronizing, {"Barrier",
+                            "Allreduce",
+                            "Allgather",
+                            "Alltoall",
+                            "Reduce_scatter_block",
+                            "Comm_dup",
+                            "Comm_dup_with_info",
+                            "Comm_split",
+                            "Comm_split_type",
+                            "Comm_create",
+                            "Cart_create",
+                            "Cart_sub",
+                            "Graph_create",
+                            "Dist_graph_create",
+                            "Dist_graph_create_adjacent",
+                            "Intercomm_merge",
+                            "Win_create",
+                            "Win_allocate",
+                            "Win_allocate_shared",
+                            "Win_create_dynamic",
+                            "Win_free",
+                            "Win_fence"});
+        add(rooted, {"Bcast", "Reduce", "Gather", "Gatherv", "Scatter", "Scatterv", "Scan", "Exscan", "Allgatherv",
+                     "Alltoallv", "Alltoallw", "Reduce_scatter"});
         add(window, {"Win_wait", "Win_start"});
         add(finalize, {"Finalize"});
         return all;
@@ -34,7 +53,8 @@ CallKind kind_of(const Call& call) {
 }
 
 bool has_root(const Call& call) {
-    return call.name == "MPI_Bcast" || call.name == "MPI_Reduce" || call.name.starts_with("MPI_Gather") || call.name.starts_with("MPI_Scatter");
+    return call.name == "MPI_Bcast" || call.name == "MPI_Reduce" || call.name.starts_with("MPI_Gather") ||
+           call.name.starts_with("MPI_Scatter");
 }
 
 }  // namespace mqdump

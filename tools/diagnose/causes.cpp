@@ -35,8 +35,13 @@ public:
             const std::vector<const Wait*> members = knot.is_cycle ? waits_in(knot) : std::vector<const Wait*>();
             suspects.insert(suspects.end(), members.begin(), members.end());
             if (knot.is_root && !members.empty() && cycles.size() < most_findings)
-                cycles.push_back(std::all_of(members.begin(), members.end(), [](const Wait* wait) { return wait->party != nullptr && wait->receives.empty() && wait->sends.empty(); })
-                                     ? collective_mismatch(members) : wait_cycle(members));
+                cycles.push_back(std::all_of(members.begin(), members.end(),
+                                             [](const Wait* wait) {
+                                                 return wait->party != nullptr && wait->receives.empty() &&
+                                                        wait->sends.empty();
+                                             })
+                                     ? collective_mismatch(members)
+                                     : wait_cycle(members));
         }
         const std::vector<const Wait*> forsaken = waits_on_those_who_left();
         suspects.insert(suspects.end(), forsaken.begin(), forsaken.end());
@@ -57,7 +62,8 @@ private:
     std::vector<const Wait*> waits_in(const WaitGraph::Knot& knot) const {
         std::vector<const Wait*> members;
         for (const Vertex vertex : ascending(knot.vertices)) {
-            auto wait = std::lower_bound(waits_.waits.begin(), waits_.waits.end(), vertex, [](const Wait& w, Vertex v) { return w.node < v; });
+            auto wait = std::lower_bound(waits_.waits.begin(), waits_.waits.end(), vertex,
+                                         [](const Wait& w, Vertex v) { return w.node < v; });
             for (; wait != waits_.waits.end() && wait->node == vertex; ++wait)
                 members.push_back(&*wait);
         }
@@ -96,11 +102,13 @@ private:
             const auto peer = job_.peer_node(rank, *envelope.comm, envelope.peer);
             return !peer || diagnosis_.stuck[static_cast<size_t>(*peer)];
         };
-        if (const auto found = std::find_if(wait.receives.begin(), wait.receives.end(), is_stuck); found != wait.receives.end())
+        if (const auto found = std::find_if(wait.receives.begin(), wait.receives.end(), is_stuck);
+            found != wait.receives.end())
             return " for " + describe_receive(job_, rank, *found) + more;
         for (const Envelope& sent : wait.sends)
             if (const auto peer = job_.peer_node(rank, *sent.comm, sent.peer); peer && is_stuck(sent))
-                return fmt::format(" for {} to receive {} on {}{}", rank_phrase(job_, *peer), tag_phrase(sent.tag), quoted_name_of(*sent.comm), more);
+                return fmt::format(" for {} to receive {} on {}{}", rank_phrase(job_, *peer), tag_phrase(sent.tag),
+                                   quoted_name_of(*sent.comm), more);
         return wait.party != nullptr && wait.party->comm != nullptr ? " on " + quoted_name_of(*wait.party->comm) : "";
     }
 
@@ -116,7 +124,10 @@ private:
                 ++left_out;
                 continue;
             }
-            finding.details.push_back(describe_call(job_, wait->party != nullptr ? wait->party->members : std::vector{wait->node}, *wait->call) + what_for(*wait));
+            finding.details.push_back(
+                describe_call(job_, wait->party != nullptr ? wait->party->members : std::vector{wait->node},
+                              *wait->call) +
+                what_for(*wait));
             if (std::string partner = find_unstarted_partner(job_, *wait); !partner.empty())
                 finding.details.push_back(std::move(partner));
         }
@@ -129,8 +140,9 @@ private:
         for (const Wait* wait : members)
             finding.ranks.push_back(wait->node);
         finding.ranks = ascending(std::move(finding.ranks));
-        finding.headline = finding.ranks.size() == 1 ? fmt::format("Rank {} waits for itself", rank_list(job_, finding.ranks))
-                                                     : fmt::format("Ranks {} wait for each other", rank_list(job_, finding.ranks));
+        finding.headline = finding.ranks.size() == 1
+                               ? fmt::format("Rank {} waits for itself", rank_list(job_, finding.ranks))
+                               : fmt::format("Ranks {} wait for each other", rank_list(job_, finding.ranks));
         describe_waits(finding, members);
         return finding;
     }
@@ -141,8 +153,17 @@ private:
         for (const Wait* wait : members)
             if (seen.insert(wait->party).second)
                 speakers.push_back(wait);
+        // If ranks disagree on a root, those in other calls have only finished their part of that one.
+        std::map<std::pair<std::string, uint64_t>, std::vector<const Wait*>> by_call;
+        for (const Wait* wait : speakers)
+            if (wait->party->root != unknown)
+                by_call[{wait->party->call, wait->party->comm->id}].push_back(wait);
+        for (const auto& [call, rivals] : by_call)
+            if (rivals.size() > 1)
+                speakers = rivals;
         const auto size_of = [](const Wait* wait) { return wait->party->members.size(); };
-        std::stable_sort(speakers.begin(), speakers.end(), [&](const Wait* a, const Wait* b) { return size_of(a) > size_of(b); });
+        std::stable_sort(speakers.begin(), speakers.end(),
+                         [&](const Wait* a, const Wait* b) { return size_of(a) > size_of(b); });
         const bool has_majority = speakers.size() > 1 && size_of(speakers[0]) > size_of(speakers[1]);
 
         Finding finding{Kind::collective_mismatch, {}, {}};
@@ -151,11 +172,13 @@ private:
             if (!has_majority || wait != speakers.front())
                 finding.ranks.insert(finding.ranks.end(), party.begin(), party.end());
             if (finding.details.size() < most_details)
-                finding.details.push_back(fmt::format("{} {} in {} at {}", rank_phrase(job_, party), party.size() == 1 ? "waits" : "wait",
+                finding.details.push_back(fmt::format("{} {} in {} at {}", rank_phrase(job_, party),
+                                                      party.size() == 1 ? "waits" : "wait",
                                                       describe_party(*wait->party), place_of(wait->call->caller)));
         }
         finding.ranks = ascending(std::move(finding.ranks));
-        finding.headline = fmt::format(fmt::runtime(has_majority ? "Collective mismatch: {} out of step with the rest" : "Collective mismatch between {}"),
+        finding.headline = fmt::format(fmt::runtime(has_majority ? "Collective mismatch: {} out of step with the rest"
+                                                                 : "Collective mismatch between {}"),
                                        rank_phrase(job_, finding.ranks));
         return finding;
     }
@@ -166,35 +189,42 @@ private:
         for (const Wait* wait : forsaken) {
             const Rank& rank = *job_.at(wait->node);
             const Party* party = wait->party;
-            if (party == nullptr || party->comm == nullptr || (party->call != "MPI_Bcast" && !party->call.starts_with("MPI_Scatter")))
+            if (party == nullptr || party->comm == nullptr ||
+                (party->call != "MPI_Bcast" && !party->call.starts_with("MPI_Scatter")))
                 continue;
             if (std::any_of(rank.operations.begin(), rank.operations.end(), [&](const Operation& operation) {
-                    return operation.queue == Queue::unexpected && operation.is_collective() && "MPI_" + operation.step == party->call &&
-                           rank.owner_of(operation).id == party->comm->id;
+                    return operation.queue == Queue::unexpected && operation.is_collective() &&
+                           "MPI_" + operation.step == party->call && rank.owner_of(operation).id == party->comm->id;
                 }))
                 strays.push_back(wait);
         }
         if (strays.empty())
             return;
         Finding finding = collective_mismatch(strays);
-        finding.headline = fmt::format("Collective mismatch: {} out of step with the rest", rank_phrase(job_, finding.ranks));
-        finding.details.emplace_back("the others have finished that call with another root, and its message lies unread");
+        finding.headline =
+            fmt::format("Collective mismatch: {} out of step with the rest", rank_phrase(job_, finding.ranks));
+        finding.details.emplace_back(
+            "the others have finished that call with another root, and its message lies unread");
         findings.push_back(std::move(finding));
     }
 
-    void add_departure(std::vector<Finding>& findings, Standing standing, const std::vector<const Wait*>& forsaken) const {
+    void add_departure(std::vector<Finding>& findings, Standing standing,
+                       const std::vector<const Wait*>& forsaken) const {
         const bool gone = standing == Standing::gone;
         Finding finding{gone ? Kind::rank_gone : Kind::early_finalize, {}, {}};
-        std::copy_if(missed_.begin(), missed_.end(), std::back_inserter(finding.ranks), [&](Node node) { return waits_.standing_of(node) == standing; });
+        std::copy_if(missed_.begin(), missed_.end(), std::back_inserter(finding.ranks),
+                     [&](Node node) { return waits_.standing_of(node) == standing; });
         if (finding.ranks.empty())
             return;
         const Rank& first = *job_.at(finding.ranks.front());
         const bool one = finding.ranks.size() == 1;
-        finding.headline = fmt::format("{} {} {} while others still need {}", one ? "Rank" : "Ranks", rank_list(job_, finding.ranks),
-                                       gone ? (one ? "has gone" : "have gone") : "called MPI_Finalize", one ? "it" : "them");
+        finding.headline =
+            fmt::format("{} {} {} while others still need {}", one ? "Rank" : "Ranks", rank_list(job_, finding.ranks),
+                        gone ? (one ? "has gone" : "have gone") : "called MPI_Finalize", one ? "it" : "them");
         const std::string who = rank_phrase(job_, finding.ranks.front());
         if (first.process.fatal_signal != 0)
-            finding.details.push_back(fmt::format("{} died of signal {} ({})", who, first.process.fatal_signal, strsignal(first.process.fatal_signal)));
+            finding.details.push_back(fmt::format("{} died of signal {} ({})", who, first.process.fatal_signal,
+                                                  strsignal(first.process.fatal_signal)));
         else if (const Call* call = main_call_of(first))
             finding.details.push_back(fmt::format("{} is in {} at {}", who, name_of(*call), place_of(call->caller)));
         describe_waits(finding, forsaken);
@@ -211,12 +241,14 @@ private:
 }  // namespace
 
 std::string describe_call(const Job& job, const std::vector<Node>& nodes, const Call& call) {
-    return fmt::format("{} {} in {} at {}", rank_phrase(job, nodes), nodes.size() == 1 ? "waits" : "wait", name_of(call), place_of(call.caller));
+    return fmt::format("{} {} in {} at {}", rank_phrase(job, nodes), nodes.size() == 1 ? "waits" : "wait",
+                       name_of(call), place_of(call.caller));
 }
 
 std::string describe_receive(const Job& job, const Rank& rank, const Envelope& envelope) {
     const auto peer = job.peer_node(rank, *envelope.comm, envelope.peer);
-    return fmt::format("{} from {} on {}", tag_phrase(envelope.tag), peer ? rank_phrase(job, *peer) : "any rank", quoted_name_of(*envelope.comm));
+    return fmt::format("{} from {} on {}", tag_phrase(envelope.tag), peer ? rank_phrase(job, *peer) : "any rank",
+                       quoted_name_of(*envelope.comm));
 }
 
 std::vector<Finding> find_causes(const Job& job, const Diagnosis& diagnosis) {

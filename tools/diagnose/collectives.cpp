@@ -21,7 +21,8 @@ bool is_of_blocking_collective(const Operation& operation) {
 
 /// With several threads in MPI, requests do not say whose they are.
 bool has_one_call(const Rank& rank) {
-    return std::count_if(rank.threads.begin(), rank.threads.end(), [](const Thread& thread) { return thread.call.has_value(); }) == 1;
+    return std::count_if(rank.threads.begin(), rank.threads.end(),
+                         [](const Thread& thread) { return thread.call.has_value(); }) == 1;
 }
 
 const Communicator* communicator_of(const Rank& rank, const Call& call) {
@@ -36,12 +37,13 @@ const Communicator* communicator_of(const Rank& rank, const Call& call) {
 /// A collective with no request may be waiting on shared memory, or may be busy combining a large buffer.
 bool may_be_computing(const Rank& rank, const Call& call) {
     constexpr int32_t quick_count = 1 << 16;
-    const bool carries_data = call.name != "MPI_Barrier" && !call.name.starts_with("MPI_Comm_") && !call.name.starts_with("MPI_Cart_") &&
-                              !call.name.starts_with("MPI_Win_");
+    const bool carries_data = call.name != "MPI_Barrier" && !call.name.starts_with("MPI_Comm_") &&
+                              !call.name.starts_with("MPI_Cart_") && !call.name.starts_with("MPI_Win_");
     if (!carries_data || call.arguments.count.value_or(INT32_MAX) <= quick_count)
         return false;
     const auto polls = [](const Frame& frame) {
-        return frame.function.find("rogress") != std::string::npos || frame.function.find("release_gather") != std::string::npos;
+        return frame.function.find("rogress") != std::string::npos ||
+               frame.function.find("release_gather") != std::string::npos;
     };
     return std::none_of(rank.threads.begin(), rank.threads.end(), [&](const Thread& thread) {
         return thread.call && &*thread.call == &call && std::any_of(thread.frames.begin(), thread.frames.end(), polls);
@@ -57,7 +59,8 @@ void WaitBuilder::join_party(const Rank& rank, Wait& wait) {
     const Communicator* comm = communicator_of(rank, call);
     const CommKey key = comm != nullptr ? job_.key_of(rank, *comm) : unknown_communicator;
     // On an intercommunicator, the members rightly name the root in three different ways.
-    const int32_t root = has_root(call) && comm != nullptr && !comm->remote_group ? call.arguments.peer.value_or(unknown) : unknown;
+    const int32_t root =
+        has_root(call) && comm != nullptr && !comm->remote_group ? call.arguments.peer.value_or(unknown) : unknown;
     const auto [entry, is_new] = waits_.parties.try_emplace({key, call.name, root}, Party{call.name, comm, root, {}});
     parties_per_communicator_[key] += is_new ? 1 : 0;
     entry->second.members.push_back(wait.node);
@@ -93,7 +96,8 @@ Vertex WaitBuilder::absent_from(const Rank& rank, const Wait& wait, Rule rule) {
         for (const Node node : group ? job_.members(rank, *comm, *group) : std::vector<Node>())
             members.push_back(node);
     // A member that was not read may be in this very call, and may be about to release it.
-    if (std::any_of(members.begin(), members.end(), [&](Node node) { return node < 0 || waits_.standing_of(node) == Standing::unread; }))
+    if (std::any_of(members.begin(), members.end(),
+                    [&](Node node) { return node < 0 || waits_.standing_of(node) == Standing::unread; }))
         rule = Rule::one;
     const std::set<Node> present(party.members.begin(), party.members.end());
     std::erase_if(members, [&](Node node) { return present.contains(node); });
@@ -104,7 +108,8 @@ Vertex WaitBuilder::for_collective(const Rank& rank, Wait& wait) {
     const Party* party = wait.party;
     const auto is_own = [&](const Operation& operation) {
         return is_of_blocking_collective(operation) &&
-               (has_one_call(rank) || (party != nullptr && &rank.owner_of(operation) == communicator_of(rank, *wait.call)));
+               (has_one_call(rank) ||
+                (party != nullptr && &rank.owner_of(operation) == communicator_of(rank, *wait.call)));
     };
     const bool has_requests = std::any_of(rank.operations.begin(), rank.operations.end(), is_own);
     const auto by_requests = [&] { return for_each_operation(rank, wait, Rule::all, is_own); };
@@ -124,7 +129,8 @@ Vertex WaitBuilder::for_collective(const Rank& rank, Wait& wait) {
     } else if (absent >= 0) {
         graph_.link(vertex, absent);
         // A step that is under way will change the picture.
-        if (const auto under_way = [&](const Operation& operation) { return is_own(operation) && operation.state == State::matched; };
+        if (const auto under_way =
+                [&](const Operation& operation) { return is_own(operation) && operation.state == State::matched; };
             std::any_of(rank.operations.begin(), rank.operations.end(), under_way))
             graph_.set_rule(vertex, Rule::free);
     } else {
@@ -139,12 +145,14 @@ Vertex WaitBuilder::for_nonblocking_collective(const Rank& rank, Wait& wait, con
     const Communicator& comm = rank.owner_of(whole);
     const bool is_placed = comm.role != Role::orphan;
     // Which call started it is not recorded, nor which messages are its own if the communicator has several going.
-    const auto [entry, is_new] = waits_.parties.try_emplace({is_placed ? job_.key_of(rank, comm) : unknown_communicator, "", unknown},
-                                                            Party{"a non-blocking collective", is_placed ? &comm : nullptr, unknown, {}});
+    const auto [entry, is_new] =
+        waits_.parties.try_emplace({is_placed ? job_.key_of(rank, comm) : unknown_communicator, "", unknown},
+                                   Party{"a non-blocking collective", is_placed ? &comm : nullptr, unknown, {}});
     if (std::exchange(wait.party, &entry->second) != &entry->second)
         entry->second.members.push_back(wait.node);
     return for_each_operation(rank, wait, Rule::one, [&](const Operation& operation) {
-        return operation.has(mqdump_flag_collective | mqdump_flag_maybe_collective) && !operation.has(mqdump_flag_whole_collective) &&
+        return operation.has(mqdump_flag_collective | mqdump_flag_maybe_collective) &&
+               !operation.has(mqdump_flag_whole_collective) &&
                (!is_placed || &rank.owner_of(operation) == &comm || rank.owner_of(operation).role == Role::orphan);
     });
 }

@@ -15,7 +15,8 @@ public:
     SendsByAddress(const Job& job, std::span<Rank> ranks) : job_(job) {
         for (Rank& rank : ranks)
             for (Operation& operation : rank.operations)
-                if (operation.queue == Queue::sends && operation.engine == Engine::generic && operation.state != State::complete)
+                if (operation.queue == Queue::sends && operation.engine == Engine::generic &&
+                    operation.state != State::complete)
                     sends_.emplace(std::pair(job.node_of(rank), operation.request), &operation);
     }
 
@@ -27,7 +28,8 @@ public:
         Operation& send = *found->second;
         const Communicator& theirs = receiver.communicator_of(entry);
         const Communicator& ours = job_.at(*sender)->communicator_of(send);
-        if (job_.key_of(*job_.at(*sender), ours) != job_.key_of(receiver, theirs) || (send.peer >= 0 && send.peer != theirs.rank) ||
+        if (job_.key_of(*job_.at(*sender), ours) != job_.key_of(receiver, theirs) ||
+            (send.peer >= 0 && send.peer != theirs.rank) ||
             send.has(mqdump_flag_partitioned) != entry.has(mqdump_flag_partitioned))
             return;
 
@@ -35,7 +37,8 @@ public:
         send.tag = entry.tag >= 0 ? entry.tag : send.tag;
         send.step = entry.step;
         if (!entry.has(mqdump_flag_maybe_collective))
-            send.flags = (send.flags & ~mqdump_flag_maybe_collective) | (entry.flags & (mqdump_flag_collective | mqdump_flag_synchronous));
+            send.flags = (send.flags & ~mqdump_flag_maybe_collective) |
+                         (entry.flags & (mqdump_flag_collective | mqdump_flag_synchronous));
         if (entry.queue == Queue::receives && entry.state == State::matched)
             send.state = State::matched;
         // The sender's own size rests on a datatype that the program may have freed since.
@@ -56,12 +59,15 @@ void complete_from_call(Rank& rank, const Call& call) {
     const Arguments& arguments = call.arguments;
     const Communicator* comm = arguments.communicator ? rank.find_communicator(*arguments.communicator) : nullptr;
     if ((kind != CallKind::send && kind != CallKind::receive) || comm == nullptr || !arguments.peer || !arguments.tag ||
-        *arguments.peer >= comm->peers()->size() || (kind == CallKind::send && (*arguments.peer < 0 || *arguments.tag < 0)))
+        *arguments.peer >= comm->peers()->size() ||
+        (kind == CallKind::send && (*arguments.peer < 0 || *arguments.tag < 0)))
         return;
     Operation* only = nullptr;
     for (Operation& operation : rank.operations) {
         const Communicator& own = rank.communicator_of(operation);
-        const auto may_be = [](int32_t value, int32_t argument) { return value == unknown || value == argument || argument < 0; };
+        const auto may_be = [](int32_t value, int32_t argument) {
+            return value == unknown || value == argument || argument < 0;
+        };
         if (operation.queue != (kind == CallKind::send ? Queue::sends : Queue::receives) || operation.is_collective() ||
             operation.state == State::inactive || (&own != comm && own.receive_context != unknown) ||
             !may_be(operation.peer, *arguments.peer) || !may_be(operation.tag, *arguments.tag))
@@ -70,7 +76,8 @@ void complete_from_call(Rank& rank, const Call& call) {
             return;
     }
     // On the network a send can block with no request, and the only one would then be another's.
-    if (only == nullptr || only->state != State::pending || (kind == CallKind::send && only->engine != Engine::generic) || (only->peer != unknown && only->tag != unknown))
+    if (only == nullptr || only->state != State::pending ||
+        (kind == CallKind::send && only->engine != Engine::generic) || (only->peer != unknown && only->tag != unknown))
         return;
     only->communicator = static_cast<int32_t>(comm - rank.communicators.data());
     set_peer(*only, *comm, as_wildcard(*arguments.peer));
@@ -82,10 +89,12 @@ void complete_from_call(Rank& rank, const Call& call) {
 void settle_ownership(Rank& rank) {
     const auto may_be_collective = [](const Thread& thread) {
         return thread.activity == Activity::unreadable ||
-               (thread.call && (is_collective(kind_of(*thread.call)) || kind_of(*thread.call) == CallKind::other || kind_of(*thread.call) == CallKind::finalize));
+               (thread.call && (is_collective(kind_of(*thread.call)) || kind_of(*thread.call) == CallKind::other ||
+                                kind_of(*thread.call) == CallKind::finalize));
     };
     if (rank.threads.empty() || std::any_of(rank.threads.begin(), rank.threads.end(), may_be_collective) ||
-        std::any_of(rank.operations.begin(), rank.operations.end(), [](const Operation& operation) { return operation.has(mqdump_flag_whole_collective); }))
+        std::any_of(rank.operations.begin(), rank.operations.end(),
+                    [](const Operation& operation) { return operation.has(mqdump_flag_whole_collective); }))
         return;
     for (Operation& operation : rank.operations)
         operation.flags &= ~mqdump_flag_maybe_collective;

@@ -25,7 +25,8 @@ std::string whereabouts(const Rank& rank) {
     for (const Thread& thread : rank.threads) {
         if (thread.activity != Activity::computing)
             continue;
-        const auto in_source = std::find_if(thread.frames.begin(), thread.frames.end(), [](const Frame& frame) { return !frame.file.empty(); });
+        const auto in_source = std::find_if(thread.frames.begin(), thread.frames.end(),
+                                            [](const Frame& frame) { return !frame.file.empty(); });
         if (!thread.frames.empty())
             return " at " + place_of(in_source != thread.frames.end() ? *in_source : thread.frames.front());
     }
@@ -39,28 +40,33 @@ Finding outside_mpi(const Job& job, const Diagnosis& diagnosis, std::vector<Node
         const Rank& rank = *job.at(node);
         const Standing standing = diagnosis.waits.standing_of(node);
         const auto& polls = diagnosis.evidence.polls_with;
-        const std::string poll = !polls.empty() && !polls[static_cast<size_t>(node)].empty() ? printable(polls[static_cast<size_t>(node)])
-                                 : main_call_of(rank) != nullptr                             ? name_of(*main_call_of(rank))
-                                                                                             : "";
-        doing[standing == Standing::stopped    ? "stopped by a signal or a debugger; 'kill -CONT' resumes a signalled process"
+        const std::string poll = !polls.empty() && !polls[static_cast<size_t>(node)].empty()
+                                     ? printable(polls[static_cast<size_t>(node)])
+                                 : main_call_of(rank) != nullptr ? name_of(*main_call_of(rank))
+                                                                 : "";
+        doing[standing == Standing::stopped
+                  ? "stopped by a signal or a debugger; 'kill -CONT' resumes a signalled process"
               : standing == Standing::starved  ? "in MPI, but getting no processor time or not reading its messages"
               : standing == Standing::starting ? "not yet through MPI_Init"
               : standing == Standing::polling  ? "polling with " + poll
               : poll.empty()                   ? "outside MPI" + whereabouts(rank)
-                                               : "blocked in one thread, but another is outside MPI" + whereabouts(rank)]
+                             : "blocked in one thread, but another is outside MPI" + whereabouts(rank)]
             .push_back(node);
     }
     Finding finding{Kind::outside_mpi, nodes, fmt::format("The job is waiting for {}", rank_phrase(job, nodes))};
     for (const auto& [what, who] : doing)
         if (finding.details.size() < most_details)
-            finding.details.push_back(fmt::format("{} {} {}", rank_phrase(job, who), who.size() == 1 ? "is" : "are", what));
+            finding.details.push_back(
+                fmt::format("{} {} {}", rank_phrase(job, who), who.size() == 1 ? "is" : "are", what));
     return finding;
 }
 
 /// The findings for ranks that wait on something that can still happen. Returns the verdict, if nothing is stuck.
 Verdict explain_waiting(const Job& job, Diagnosis& diagnosis) {
     const Waits& waits = diagnosis.waits;
-    const auto with = [&](Standing standing) { return nodes_where(job, [&](Node node) { return waits.standing_of(node) == standing; }); };
+    const auto with = [&](Standing standing) {
+        return nodes_where(job, [&](Node node) { return waits.standing_of(node) == standing; });
+    };
     // MPI_Finalize waits for the other ranks, unless they have all got there.
     const std::vector<Node> waiting = nodes_where(job, [&](Node node) {
         const auto& edges = waits.graph.edges(node);
@@ -70,7 +76,10 @@ Verdict explain_waiting(const Job& job, Diagnosis& diagnosis) {
     });
     const std::vector<bool> reached = waits.graph.reached_from(waiting);
     const auto awaited = [&](std::initializer_list<Standing> standings) {
-        return nodes_where(job, [&](Node node) { return reached[static_cast<size_t>(node)] && std::count(standings.begin(), standings.end(), waits.standing_of(node)) > 0; });
+        return nodes_where(job, [&](Node node) {
+            return reached[static_cast<size_t>(node)] &&
+                   std::count(standings.begin(), standings.end(), waits.standing_of(node)) > 0;
+        });
     };
 
     // A stopped rank holds up a job sooner or later, and those who poll for it show no wait.
@@ -87,29 +96,36 @@ Verdict explain_waiting(const Job& job, Diagnosis& diagnosis) {
     for (const auto& [sender, receiver] : ascending(waits.transfers))
         if (!diagnosis.evidence.motion.empty() && waits.standing_of(sender) == Standing::blocked &&
             waits.standing_of(receiver) == Standing::blocked && shown++ < most_transfers)
-            diagnosis.findings.push_back({Kind::match_not_completing, ascending(std::vector{sender, receiver}),
-                                          fmt::format("A message from {} to {} matches but has not finished", rank_phrase(job, sender), rank_phrase(job, receiver)),
-                                          {"the program is not at fault: the transfer is long, or the network or MPI library has stalled"}});
+            diagnosis.findings.push_back(
+                {Kind::match_not_completing,
+                 ascending(std::vector{sender, receiver}),
+                 fmt::format("A message from {} to {} matches but has not finished", rank_phrase(job, sender),
+                             rank_phrase(job, receiver)),
+                 {"the program is not at fault: the transfer is long, or the network or MPI library has stalled"}});
 
     const bool someone_acts = !laggards.empty() || !awaited({Standing::moving}).empty();
-    if (!someone_acts && (!awaited({Standing::unread}).empty() || (waiting.empty() && !with(Standing::unread).empty() &&
-                                                                   with(Standing::computing).empty() && with(Standing::moving).empty())))
+    if (!someone_acts &&
+        (!awaited({Standing::unread}).empty() || (waiting.empty() && !with(Standing::unread).empty() &&
+                                                  with(Standing::computing).empty() && with(Standing::moving).empty())))
         return Verdict::undecided;
     return waiting.empty() && laggards.empty() ? Verdict::running : Verdict::waiting;
 }
 
 template <class Counts>
-void find_hoard(const Job& job, std::vector<Finding>& findings, Kind kind, const char* what, const char* advice, Counts counts) {
+void find_hoard(const Job& job, std::vector<Finding>& findings, Kind kind, const char* what, const char* advice,
+                Counts counts) {
     Finding finding{kind, {}, {}};
     int64_t most = 0;
     for (const Rank& rank : job.ranks())
-        if (const int64_t count = std::count_if(rank.operations.begin(), rank.operations.end(), counts); count >= too_many) {
+        if (const int64_t count = std::count_if(rank.operations.begin(), rank.operations.end(), counts);
+            count >= too_many) {
             finding.ranks.push_back(job.node_of(rank));
             most = std::max(most, count);
         }
     if (finding.ranks.empty())
         return;
-    finding.headline = fmt::format("{}{} {} on {}", finding.ranks.size() > 1 ? "Up to " : "", most, what, rank_phrase(job, finding.ranks));
+    finding.headline = fmt::format("{}{} {} on {}", finding.ranks.size() > 1 ? "Up to " : "", most, what,
+                                   rank_phrase(job, finding.ranks));
     finding.details = {advice};
     findings.push_back(std::move(finding));
 }
@@ -135,10 +151,14 @@ std::vector<std::string> notes_on(const Job& job, const Diagnosis& diagnosis) {
         else if (!rank->trusted)
             troubled["read by another plug-in, whose answers are shown as given and not diagnosed"].push_back(node);
         else if (std::any_of(rank->communicators.begin(), rank->communicators.end(), is_blind))
-            troubled[rank->network == Engine::libfabric ? "libfabric hides unexpected messages from other hosts, and most peers and tags"
-                                                        : "some queues cannot be seen in full; 'mqdump doctor' says why"].push_back(node);
-        if (rank != nullptr && diagnosis.verdict == Verdict::undecided && diagnosis.is_stuck(node) && may_move_unseen(*rank))
-            troubled["this looks like a deadlock, but progress on this libfabric provider cannot be seen"].push_back(node);
+            troubled[rank->network == Engine::libfabric
+                         ? "libfabric hides unexpected messages from other hosts, and most peers and tags"
+                         : "some queues cannot be seen in full; 'mqdump doctor' says why"]
+                .push_back(node);
+        if (rank != nullptr && diagnosis.verdict == Verdict::undecided && diagnosis.is_stuck(node) &&
+            may_move_unseen(*rank))
+            troubled["this looks like a deadlock, but progress on this libfabric provider cannot be seen"].push_back(
+                node);
     }
     constexpr size_t most_notes = 12;
     for (const auto& [what, who] : troubled)
@@ -158,13 +178,15 @@ const char* name_of(Verdict verdict) {
 }
 
 const char* name_of(Kind kind) {
-    constexpr std::array names = {"wait_cycle",     "tag_mismatch", "communicator_mismatch", "peer_mismatch",        "collective_mismatch",
-                                  "early_finalize", "rank_gone",    "outside_mpi",           "match_not_completing", "unexpected_flood",
-                                  "request_leak"};
+    constexpr std::array names = {"wait_cycle",       "tag_mismatch",        "communicator_mismatch",
+                                  "peer_mismatch",    "collective_mismatch", "early_finalize",
+                                  "rank_gone",        "outside_mpi",         "match_not_completing",
+                                  "unexpected_flood", "request_leak"};
     return names[static_cast<size_t>(kind)];
 }
 
-Diagnosis::Diagnosis(const Job& job, Evidence watched) : evidence(std::move(watched)), waits(job, evidence), stuck(waits.graph.stuck()) {
+Diagnosis::Diagnosis(const Job& job, Evidence watched)
+    : evidence(std::move(watched)), waits(job, evidence), stuck(waits.graph.stuck()) {
     const std::vector<Node> stuck_ranks = nodes_where(job, [&](Node node) { return is_stuck(node); });
     if (!stuck_ranks.empty()) {
         findings = find_causes(job, *this);
@@ -173,14 +195,18 @@ Diagnosis::Diagnosis(const Job& job, Evidence watched) : evidence(std::move(watc
     const Verdict otherwise = explain_waiting(job, *this);
     if (stuck_ranks.empty())
         verdict = otherwise;
-    if (verdict == Verdict::deadlock && std::any_of(stuck_ranks.begin(), stuck_ranks.end(), [&](Node node) { return may_move_unseen(*job.at(node)); }))
+    if (verdict == Verdict::deadlock &&
+        std::any_of(stuck_ranks.begin(), stuck_ranks.end(), [&](Node node) { return may_move_unseen(*job.at(node)); }))
         verdict = Verdict::undecided;
 
     std::vector<Finding> hoards;
-    find_hoard(job, hoards, Kind::unexpected_flood, "unexpected messages", "they arrive faster than they are received, and each one slows every receive",
+    find_hoard(job, hoards, Kind::unexpected_flood, "unexpected messages",
+               "they arrive faster than they are received, and each one slows every receive",
                [](const Operation& operation) { return operation.queue == Queue::unexpected; });
-    find_hoard(job, hoards, Kind::request_leak, "finished requests", "nothing waits for them or frees them, and MPI will run out",
-               [](const Operation& operation) { return operation.state == State::complete || operation.state == State::cancelled; });
+    find_hoard(job, hoards, Kind::request_leak, "finished requests",
+               "nothing waits for them or frees them, and MPI will run out", [](const Operation& operation) {
+                   return operation.state == State::complete || operation.state == State::cancelled;
+               });
     findings.insert(findings.end(), hoards.begin(), hoards.end());
     notes = notes_on(job, *this);
 }

@@ -37,19 +37,22 @@ struct Diagnosis {
     explicit Diagnosis(const Job& job, Evidence watched = {});
 
     bool is_deadlock() const { return verdict == Verdict::deadlock || verdict == Verdict::likely_deadlock; }
-    bool is_stuck(Node node) const { return stuck[static_cast<size_t>(node)] && waits.standing_of(node) == Standing::blocked; }
+    bool is_stuck(Node node) const {
+        return stuck[static_cast<size_t>(node)] && waits.standing_of(node) == Standing::blocked;
+    }
 
     Evidence evidence;
     Waits waits;
     std::vector<bool> stuck;  ///< by vertex
     Verdict verdict = Verdict::undecided;
-    std::vector<Finding> findings;  ///< the root cause first
+    std::vector<Finding> findings;   ///< the root cause first
     std::vector<std::string> notes;  ///< what could not be seen, and limits what is claimed
 };
 
 // The parts of the diagnosis.
 std::vector<Finding> find_causes(const Job& job, const Diagnosis& diagnosis);
-std::vector<Finding> find_near_misses(const Job& job, const Diagnosis& diagnosis, const std::vector<const Wait*>& suspects);
+std::vector<Finding> find_near_misses(const Job& job, const Diagnosis& diagnosis,
+                                      const std::vector<const Wait*>& suspects);
 /// An inactive persistent request that would have ended this wait; empty if there is none.
 std::string find_unstarted_partner(const Job& job, const Wait& wait);
 

@@ -1,6 +1,7 @@
 #include "diagnose/job.hpp"
 
 #include <charconv>
+#include <set>
 
 #include "error.hpp"
 #include "files.hpp"
@@ -19,7 +20,8 @@ std::string origin_of(const Rank& rank) {
 std::pair<std::string, int32_t> job_and_world(const std::string& name) {
     const auto parts = split(name, '_');
     int32_t world = 0;
-    if (parts.size() < 3 || parts[0] != "kvs" || std::from_chars(parts[2].data(), parts[2].data() + parts[2].size(), world).ec != std::errc() || world < 0)
+    if (parts.size() < 3 || parts[0] != "kvs" ||
+        std::from_chars(parts[2].data(), parts[2].data() + parts[2].size(), world).ec != std::errc() || world < 0)
         return {name, 0};
     return {parts[1], world};
 }
@@ -33,6 +35,7 @@ std::pair<std::string, int32_t> job_and_world(const std::string& name) {
 Job::Job(std::vector<Rank> ranks, bool whole, std::vector<std::string> problems)
     : ranks_(std::move(ranks)), problems_(std::move(problems)) {
     number_ranks();
+    find_ranks_outlived_by_wrappers();
     lay_out_worlds(whole);
     index_strangers();
     complete_operations(*this, ranks_);
@@ -63,17 +66,38 @@ void Job::number_ranks() {
     for (Rank& rank : ranks_) {
         if (!rank.job_name.empty() || !rank.process.spawned || rank.world != 0)
             continue;
-        const auto fits = [&](const auto& world) { return world.first != 0 && world.second->world_size == rank.world_size; };
+        const auto fits = [&](const auto& world) {
+            return world.first != 0 && world.second->world_size == rank.world_size;
+        };
         const auto fitting = std::count_if(named.begin(), named.end(), fits);
         if (fitting > 1)
             rank.rank = unknown;
-        rank.world = fitting == 1 ? std::find_if(named.begin(), named.end(), fits)->first : named.empty() ? 1 : named.rbegin()->first + 1;
+        rank.world = fitting == 1    ? std::find_if(named.begin(), named.end(), fits)->first
+                     : named.empty() ? 1
+                                     : named.rbegin()->first + 1;
     }
     std::erase_if(ranks_, [&](const Rank& rank) {
         if (rank.rank < 0)
-            problems_.push_back(fmt::format("{}: {}", origin_of(rank), rank.problem.empty() ? "its rank is unknown" : rank.problem));
+            problems_.push_back(
+                fmt::format("{}: {}", origin_of(rank), rank.problem.empty() ? "its rank is unknown" : rank.problem));
         return rank.rank < 0;
     });
+}
+
+// No rank leaves MPI_Init before all have entered it. After that, a rank's process with no MPI in it is only the script
+// that started the rank.
+void Job::find_ranks_outlived_by_wrappers() {
+    std::set<int32_t> started;
+    for (const Rank& rank : ranks_)
+        for (const Thread& thread : rank.threads)
+            if (rank.phase == Phase::running && !rank.job_name.empty() && thread.call && !thread.call->name.empty() &&
+                !thread.call->name.starts_with("MPI_Init") && !thread.call->name.starts_with("MPI_Session"))
+                started.insert(rank.world);
+    for (Rank& rank : ranks_)
+        if (rank.phase == Phase::before_init && rank.process.has_no_mpi && started.contains(rank.world)) {
+            rank.phase = Phase::gone;
+            rank.problem = "it has exited, and only the script that started it is left";
+        }
 }
 
 void Job::lay_out_worlds(bool whole) {
@@ -88,8 +112,10 @@ void Job::lay_out_worlds(bool whole) {
     for (size_t i = 0; i < ranks_.size(); ++i) {
         const Rank& rank = ranks_[i];
         if (i > 0 && place(ranks_[i - 1]) == place(rank))
-            throw Error("rank {} is given twice, in {} and in {}; give each rank once", rank.rank, origin_of(ranks_[i - 1]), origin_of(rank));
-        if (rank.world_size > 0 && sized != nullptr && sized->world == rank.world && sized->world_size != rank.world_size)
+            throw Error("rank {} is given twice, in {} and in {}; give each rank once", rank.rank,
+                        origin_of(ranks_[i - 1]), origin_of(rank));
+        if (rank.world_size > 0 && sized != nullptr && sized->world == rank.world &&
+            sized->world_size != rank.world_size)
             refuse_different_jobs(*sized, rank);
         sized = rank.world_size > 0 ? &rank : sized;
         worlds_[rank.world].size = std::max({worlds_[rank.world].size, rank.world_size, rank.rank + 1});
@@ -124,7 +150,8 @@ void Job::require_readable() const {
     const auto with = [&](Phase phase) {
         return std::find_if(ranks_.begin(), ranks_.end(), [&](const Rank& rank) { return rank.phase == phase; });
     };
-    if (std::any_of(ranks_.begin(), ranks_.end(), [](const Rank& rank) { return !rank.communicators.empty() || rank.phase == Phase::running; }))
+    if (std::any_of(ranks_.begin(), ranks_.end(),
+                    [](const Rank& rank) { return !rank.communicators.empty() || rank.phase == Phase::running; }))
         return;
     if (const auto rank = with(Phase::unread); rank != ranks_.end())
         throw Error("{}: {}", origin_of(*rank), rank->problem);
@@ -133,8 +160,10 @@ void Job::require_readable() const {
     if (const auto rank = with(Phase::before_init); rank != ranks_.end())
         throw Error("{}: {}", origin_of(*rank), rank->problem);
     if (const auto rank = with(Phase::finalized); rank != ranks_.end())
-        throw Error("{} has called MPI_Finalize, so it has no queues; if the job hangs, look at its other ranks, or at this "
-                    "one with a debugger", origin_of(*rank));
+        throw Error(
+            "{} has called MPI_Finalize, so it has no queues; if the job hangs, look at its other ranks, or at this "
+            "one with a debugger",
+            origin_of(*rank));
     throw Error("the job has no rank left; it has ended, or has not started");
 }
 
@@ -160,13 +189,18 @@ void Job::index_strangers() {
 
 // A process does not know the world ranks of another world. The stranger is the one whose own communicator mirrors
 // this one and gives it that rank.
-std::optional<Job::Member> Job::find_stranger(const Rank& rank, const Communicator& comm, int32_t peer, bool remote) const {
+std::optional<Job::Member> Job::find_stranger(const Rank& rank, const Communicator& comm, int32_t peer,
+                                              bool remote) const {
     const Group& group = remote ? *comm.remote_group : *comm.group;
     std::optional<Member> found;
-    for (auto [entry, end] = spanning_.equal_range({remote ? comm.send_context : comm.receive_context, group.size(), peer}); entry != end; ++entry) {
+    for (auto [entry, end] =
+             spanning_.equal_range({remote ? comm.send_context : comm.receive_context, group.size(), peer});
+         entry != end; ++entry) {
         const Communicator& other = *entry->second.comm;
-        if (entry->second.rank->world == rank.world || other.send_context != (remote ? comm.receive_context : comm.send_context) ||
-            !other.remote_group != !comm.remote_group || other.peers()->size() != (remote ? comm.size : comm.peers()->size()))
+        if (entry->second.rank->world == rank.world ||
+            other.send_context != (remote ? comm.receive_context : comm.send_context) ||
+            !other.remote_group != !comm.remote_group ||
+            other.peers()->size() != (remote ? comm.size : comm.peers()->size()))
             continue;
         if (found)
             return std::nullopt;
@@ -194,8 +228,11 @@ std::vector<Node> Job::members(const Rank& rank, const Communicator& comm, const
     std::vector<Node> nodes;
     for (int32_t member = 0; member < group.size(); ++member) {
         const int32_t world_rank = group.at(member);
-        const auto stranger = world_rank < 0 ? find_stranger(rank, comm, member, &group == comm.remote_group.get()) : std::nullopt;
-        nodes.push_back(stranger ? node_of(*stranger->rank) : world_rank >= 0 && world_rank < end - first ? first + world_rank : -1);
+        const auto stranger =
+            world_rank < 0 ? find_stranger(rank, comm, member, &group == comm.remote_group.get()) : std::nullopt;
+        nodes.push_back(stranger                                      ? node_of(*stranger->rank)
+                        : world_rank >= 0 && world_rank < end - first ? first + world_rank
+                                                                      : -1);
     }
     return nodes;
 }
@@ -206,7 +243,8 @@ CommKey Job::key_of(const Rank& rank, const Communicator& comm) const {
     if (!spanning_.empty())
         for (const auto& group : {comm.group, comm.remote_group})
             for (const mqdump_run& run : group ? std::span(group->runs()) : std::span<const mqdump_run>())
-                if (const auto stranger = run.first < 0 ? find_stranger(rank, comm, run.start, group == comm.remote_group) : std::nullopt)
+                if (const auto stranger =
+                        run.first < 0 ? find_stranger(rank, comm, run.start, group == comm.remote_group) : std::nullopt)
                     key = std::min(key, {stranger->rank->world, stranger->comm->id});
     return key;
 }

@@ -56,6 +56,7 @@ private:
     };
 
     void number_ranks();
+    void find_ranks_outlived_by_wrappers();
     void lay_out_worlds(bool whole);
     void index_strangers();
     std::optional<Member> find_stranger(const Rank& rank, const Communicator& comm, int32_t peer, bool remote) const;

@@ -12,7 +12,8 @@ std::array<std::pair<int32_t, int32_t>, 4> with_wildcards(int32_t source, int32_
 Matches::Matches(const Job& job) : job_(job) {
     for (const Rank& rank : job.ranks())
         for (const Operation& operation : rank.operations) {
-            if (!operation.is_unfinished() || operation.has(mqdump_flag_probed) || operation.peer == unknown || operation.tag == unknown)
+            if (!operation.is_unfinished() || operation.has(mqdump_flag_probed) || operation.peer == unknown ||
+                operation.tag == unknown)
                 continue;
             const Communicator& comm = rank.communicator_of(operation);
             const bool is_send = operation.queue == Queue::sends;
@@ -29,16 +30,19 @@ Matches::Matches(const Job& job) : job_(job) {
 }
 
 bool Matches::has_offer(const Rank& receiver, const Envelope& wanted, bool collective) const {
-    return std::binary_search(offers_.begin(), offers_.end(),
-                              Key(job_.node_of(receiver), job_.key_of(receiver, *wanted.comm), collective, wanted.peer, wanted.tag));
+    return std::binary_search(
+        offers_.begin(), offers_.end(),
+        Key(job_.node_of(receiver), job_.key_of(receiver, *wanted.comm), collective, wanted.peer, wanted.tag));
 }
 
 bool Matches::has_taker(const Rank& sender, const Envelope& sent, bool collective) const {
     const auto receiver = job_.peer_node(sender, *sent.comm, sent.peer);
     const auto forms = with_wildcards(sent.comm->rank, sent.tag);
     return receiver && std::any_of(forms.begin(), forms.end(), [&](const auto& form) {
-        return std::binary_search(takers_.begin(), takers_.end(), Key(*receiver, job_.key_of(sender, *sent.comm), collective, form.first, form.second));
-    });
+               return std::binary_search(
+                   takers_.begin(), takers_.end(),
+                   Key(*receiver, job_.key_of(sender, *sent.comm), collective, form.first, form.second));
+           });
 }
 
 }  // namespace mqdump

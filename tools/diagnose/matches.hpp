@@ -4,7 +4,8 @@
 
 namespace mqdump {
 
-/// Whether the other side of a message exists. A send and a receive that match are on their way, however long they take.
+/// Whether the other side of a message exists. A send and a receive that match are on their way, however long they
+/// take.
 class Matches {
 public:
     explicit Matches(const Job& job);

@@ -9,7 +9,8 @@ namespace {
 std::optional<Envelope> envelope_of(const Rank& rank, const Call& call) {
     const Arguments& arguments = call.arguments;
     const Communicator* comm = arguments.communicator ? rank.find_communicator(*arguments.communicator) : nullptr;
-    if (comm == nullptr || comm->peers() == nullptr || !arguments.peer || !arguments.tag || *arguments.peer >= comm->peers()->size())
+    if (comm == nullptr || comm->peers() == nullptr || !arguments.peer || !arguments.tag ||
+        *arguments.peer >= comm->peers()->size())
         return std::nullopt;
     return Envelope{comm, as_wildcard(*arguments.peer), as_wildcard(*arguments.tag)};
 }
@@ -21,7 +22,8 @@ bool could_be(const Rank& rank, const Operation& operation, const Envelope& enve
     const auto fits = [&](int32_t value, int32_t argument) {
         return value == argument || value == unknown || (argument == any && operation.state == State::matched);
     };
-    return (&comm == envelope.comm || comm.receive_context == unknown) && fits(operation.peer, envelope.peer) && fits(operation.tag, envelope.tag);
+    return (&comm == envelope.comm || comm.receive_context == unknown) && fits(operation.peer, envelope.peer) &&
+           fits(operation.tag, envelope.tag);
 }
 
 bool is_plain(const Operation& operation) {
@@ -40,7 +42,8 @@ Vertex WaitBuilder::for_call(const Rank& rank, Wait& wait) {
         // The arguments are those of the receive. Once that is done, the send is one of those pending.
         const auto envelope = envelope_of(rank, *wait.call);
         if (envelope && std::any_of(rank.operations.begin(), rank.operations.end(), [&](const Operation& operation) {
-                return operation.queue == Queue::receives && is_plain(operation) && could_be(rank, operation, *envelope);
+                return operation.queue == Queue::receives && is_plain(operation) &&
+                       could_be(rank, operation, *envelope);
             }))
             return for_blocking(rank, wait, Queue::receives);
         return for_each_operation(rank, wait, Rule::one, [&](const Operation& operation) {
@@ -63,15 +66,18 @@ Vertex WaitBuilder::for_call(const Rank& rank, Wait& wait) {
 Vertex WaitBuilder::for_blocking(const Rank& rank, Wait& wait, Queue queue) {
     const auto envelope = envelope_of(rank, *wait.call);
     if (!envelope) {
-        // The call's receive is the last that was posted on its path, unless it has matched or another thread posts too.
-        const bool alone = std::count_if(rank.threads.begin(), rank.threads.end(), [](const Thread& t) { return t.activity != Activity::helper; }) == 1;
+        // The call's receive is the last that was posted on its path, unless it has matched or another thread posts
+        // too.
+        const bool alone = std::count_if(rank.threads.begin(), rank.threads.end(),
+                                         [](const Thread& t) { return t.activity != Activity::helper; }) == 1;
         std::map<std::pair<int32_t, Engine>, const Operation*> last;
         for (const Operation& operation : rank.operations)
             if (operation.queue == queue && operation.state == State::pending)
                 last[{operation.communicator, operation.engine}] = &operation;
         return for_each_operation(rank, wait, Rule::one, [&](const Operation& operation) {
             return operation.queue == queue && is_plain(operation) &&
-                   (queue == Queue::sends || !alone || operation.state == State::matched || operation.engine == Engine::libfabric ||
+                   (queue == Queue::sends || !alone || operation.state == State::matched ||
+                    operation.engine == Engine::libfabric ||
                     last[{operation.communicator, operation.engine}] == &operation);
         });
     }
@@ -96,14 +102,18 @@ Vertex WaitBuilder::for_probe(const Rank& rank, Wait& wait) {
 }
 
 Vertex WaitBuilder::for_requests(const Rank& rank, Wait& wait, Rule rule) {
-    const auto is_the_programs = [](const Operation& operation) { return !operation.is_collective() || operation.has(mqdump_flag_whole_collective); };
+    const auto is_the_programs = [](const Operation& operation) {
+        return !operation.is_collective() || operation.has(mqdump_flag_whole_collective);
+    };
     const auto& handles = wait.call->arguments.requests;
     // Without the arguments, all that is known is that it waits for at least one of the pending operations.
     if (!handles)
         return for_each_operation(rank, wait, Rule::one, is_the_programs);
 
     const std::set<uint32_t> given(handles->begin(), handles->end());
-    const auto is_given = [&](const Operation& operation) { return operation.queue != Queue::unexpected && given.contains(operation.handle); };
+    const auto is_given = [&](const Operation& operation) {
+        return operation.queue != Queue::unexpected && given.contains(operation.handle);
+    };
     const Vertex vertex = for_each_operation(rank, wait, rule, is_given);
     // One that has finished ends the wait, and so may a generalized or one-sided request, which we cannot see into.
     const auto known = std::count_if(rank.operations.begin(), rank.operations.end(), [&](const Operation& operation) {
@@ -121,7 +131,8 @@ Vertex WaitBuilder::for_operation(const Rank& rank, Wait& wait, const Operation&
                         operation.is_collective(), operation.state == State::matched);
 }
 
-Vertex WaitBuilder::for_envelope(const Rank& rank, Wait& wait, Queue queue, const Envelope& envelope, bool collective, bool matched) {
+Vertex WaitBuilder::for_envelope(const Rank& rank, Wait& wait, Queue queue, const Envelope& envelope, bool collective,
+                                 bool matched) {
     const bool is_send = queue == Queue::sends;
     const auto peer = job_.peer_node(rank, *envelope.comm, envelope.peer);
     // A peer in a world that was not read may do anything.
@@ -129,7 +140,8 @@ Vertex WaitBuilder::for_envelope(const Rank& rank, Wait& wait, Queue queue, cons
         return graph_.add(Rule::free);
     const Vertex other = peer ? *peer : anyone_in(rank, envelope.comm);
 
-    if (matched || (is_send ? matches_.has_taker(rank, envelope, collective) : matches_.has_offer(rank, envelope, collective))) {
+    if (matched ||
+        (is_send ? matches_.has_taker(rank, envelope, collective) : matches_.has_offer(rank, envelope, collective))) {
         if (peer)
             waits_.transfers.push_back(is_send ? std::pair(wait.node, *peer) : std::pair(*peer, wait.node));
         return free_but_slowed_by(other);

@@ -23,7 +23,9 @@ Standing standing_of(const Rank* rank, Motion motion, bool polls) {
         return Standing::starting;
 
     const auto any_thread = [&](auto is) { return std::any_of(rank->threads.begin(), rank->threads.end(), is); };
-    const auto any_call = [&](CallKind kind) { return any_thread([&](const Thread& thread) { return thread.call && kind_of(*thread.call) == kind; }); };
+    const auto any_call = [&](CallKind kind) {
+        return any_thread([&](const Thread& thread) { return thread.call && kind_of(*thread.call) == kind; });
+    };
     if (rank->phase == Phase::finalized || any_call(CallKind::finalize))
         return Standing::finalizing;
     if (rank->process.stopped)
@@ -37,7 +39,8 @@ Standing standing_of(const Rank* rank, Motion motion, bool polls) {
     if (others_count && any_thread([](const Thread& thread) { return thread.activity == Activity::computing; }))
         return Standing::computing;
     // What is damaged, or was read as it ran, proves nothing.
-    if (!in_mpi || !rank->problem.empty() || (others_count && any_thread([](const Thread& thread) { return thread.activity == Activity::unreadable; })))
+    if (!in_mpi || !rank->problem.empty() ||
+        (others_count && any_thread([](const Thread& thread) { return thread.activity == Activity::unreadable; })))
         return Standing::unread;
     if (motion == Motion::moving || (rank->undelivered && motion == Motion::unconfirmed))
         return Standing::moving;

@@ -22,7 +22,8 @@ private:
     Vertex for_probe(const Rank& rank, Wait& wait);
     Vertex for_requests(const Rank& rank, Wait& wait, Rule rule);
     Vertex for_operation(const Rank& rank, Wait& wait, const Operation& operation);
-    Vertex for_envelope(const Rank& rank, Wait& wait, Queue queue, const Envelope& envelope, bool collective, bool matched);
+    Vertex for_envelope(const Rank& rank, Wait& wait, Queue queue, const Envelope& envelope, bool collective,
+                        bool matched);
     template <class Wanted>
     Vertex for_each_operation(const Rank& rank, Wait& wait, Rule rule, Wanted wanted);
 

@@ -55,7 +55,9 @@ std::vector<WaitGraph::Knot> WaitGraph::knots(const std::vector<bool>& stuck) co
     };
     std::vector<Mark> marks(vertices_.size());
     const auto mark = [&](Vertex vertex) -> Mark& { return marks[static_cast<size_t>(vertex)]; };
-    const auto counts = [&](const Edge& edge) { return edge.link == Link::need && stuck[static_cast<size_t>(edge.to)]; };
+    const auto counts = [&](const Edge& edge) {
+        return edge.link == Link::need && stuck[static_cast<size_t>(edge.to)];
+    };
     std::vector<Knot> found;
     std::vector<Vertex> path;
     std::vector<Vertex> open;

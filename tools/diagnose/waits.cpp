@@ -12,8 +12,9 @@ Waits::Waits(const Job& job, const Evidence& evidence) {
     for (Node node = 0; node < job.size(); ++node) {
         const auto index = static_cast<size_t>(node);
         const bool watched = !evidence.motion.empty();
-        const Standing standing = mqdump::standing_of(job.at(node), watched ? evidence.motion[index] : Motion::unconfirmed,
-                                                      watched && !evidence.polls_with[index].empty());
+        const Standing standing =
+            mqdump::standing_of(job.at(node), watched ? evidence.motion[index] : Motion::unconfirmed,
+                                watched && !evidence.polls_with[index].empty());
         standings.push_back(standing);
         graph.add(standing >= Standing::blocked ? WaitGraph::Rule::one : WaitGraph::Rule::free);
         if (standing == Standing::blocked)
@@ -78,7 +79,9 @@ void WaitBuilder::build() {
         if (waits_.standing_of(node) == Standing::finalizing && main_call_of(rank) != nullptr)
             graph_.link(node, the_rest, Link::hint);
         if (waits_.standing_of(node) == Standing::polling)
-            graph_.link(node, for_each_operation(rank, unused, Rule::one, [](const Operation& /*any*/) { return true; }), Link::hint);
+            graph_.link(node,
+                        for_each_operation(rank, unused, Rule::one, [](const Operation& /*any*/) { return true; }),
+                        Link::hint);
     }
 }
 
@@ -99,7 +102,8 @@ Vertex WaitBuilder::free_but_slowed_by(Vertex other) {
 Vertex WaitBuilder::anyone_in(const Rank& rank, const Communicator* comm) {
     const bool is_known = comm != nullptr && comm->peers() != nullptr;
     // The two sides of an intercommunicator have different peers.
-    const auto key = is_known ? std::pair(job_.key_of(rank, *comm), comm->remote_group ? job_.peer_node(rank, *comm, 0).value_or(-1) : 0)
+    const auto key = is_known ? std::pair(job_.key_of(rank, *comm),
+                                          comm->remote_group ? job_.peer_node(rank, *comm, 0).value_or(-1) : 0)
                               : std::pair(CommKey(-1, 0), 0);
     if (const auto known = anyone_.find(key); known != anyone_.end())
         return known->second;

@@ -6,7 +6,8 @@
 namespace mqdump {
 namespace {
 
-/// A message can be between a shared-memory queue and a request, where no counter shows it, at one look but not at many.
+/// A message can be between a shared-memory queue and a request, where no counter shows it, at one look but not at
+/// many.
 constexpr int fewest_looks = 5;
 /// Enough to poll thousands of times, and far more than being stopped and released costs.
 constexpr uint64_t least_run_time = 1'000'000;
@@ -17,7 +18,8 @@ uint64_t digest_of_queues(const Rank& rank) {
     Digest digest;
     digest.add(rank.movement).add(static_cast<uint64_t>(rank.phase)).add(static_cast<uint64_t>(rank.process.pid));
     for (const Operation& operation : rank.operations)
-        digest.add(operation.request ^ static_cast<uint64_t>(operation.tag) << 32).add(static_cast<uint64_t>(operation.state));
+        digest.add(operation.request ^ static_cast<uint64_t>(operation.tag) << 32)
+            .add(static_cast<uint64_t>(operation.state));
     return digest.value();
 }
 
@@ -27,13 +29,15 @@ uint64_t digest_of_calls(const Rank& rank) {
     for (const Thread& thread : rank.threads)
         if (const auto& call = thread.call) {
             digest.add(call->name).add(call->caller.offset).add(thread.caller_state);
-            digest.add(static_cast<uint64_t>(call->arguments.peer.value_or(0))).add(static_cast<uint64_t>(call->arguments.tag.value_or(0)));
+            digest.add(static_cast<uint64_t>(call->arguments.peer.value_or(0)))
+                .add(static_cast<uint64_t>(call->arguments.tag.value_or(0)));
         }
     return digest.value();
 }
 
 bool is_in_mpi(const Rank& rank) {
-    return std::any_of(rank.threads.begin(), rank.threads.end(), [](const Thread& thread) { return thread.call.has_value(); });
+    return std::any_of(rank.threads.begin(), rank.threads.end(),
+                       [](const Thread& thread) { return thread.call.has_value(); });
 }
 
 }  // namespace
@@ -80,9 +84,11 @@ Evidence Watcher::evidence(const Job& job) const {
             continue;
         const auto had_its_chance = [&](const Thread& thread) {
             const auto before = history.run_times.find(thread.id);
-            return !thread.call || thread.sleeping || (before != history.run_times.end() && thread.run_time - before->second >= least_run_time);
+            return !thread.call || thread.sleeping ||
+                   (before != history.run_times.end() && thread.run_time - before->second >= least_run_time);
         };
-        evidence.motion[node] = std::all_of(rank.threads.begin(), rank.threads.end(), had_its_chance) ? Motion::still : Motion::starved;
+        evidence.motion[node] =
+            std::all_of(rank.threads.begin(), rank.threads.end(), had_its_chance) ? Motion::still : Motion::starved;
         evidence.polls_with[node] = history.polls_with;
     }
     return evidence;
@@ -92,7 +98,8 @@ std::optional<Seconds> Watcher::time_left(const Job& job) const {
     std::optional<Seconds> left;
     for (const Rank& rank : job.ranks()) {
         const History& history = history_of(rank);
-        if ((is_in_mpi(rank) || !history.polls_with.empty()) && history.changes < changes_that_settle && !has_lasted(history))
+        if ((is_in_mpi(rank) || !history.polls_with.empty()) && history.changes < changes_that_settle &&
+            !has_lasted(history))
             left = std::max<Seconds>(left.value_or(Seconds(0)), duration_ - (now_ - history.since));
     }
     return left;

@@ -83,7 +83,9 @@ std::string place_of(const Frame& frame) {
     if (!frame.file.empty())
         return fmt::format("{}:{}", printable(std::filesystem::path(frame.file).filename().native()), frame.line);
     const std::string offset = fmt::format("{}+{:#x}", printable(frame.module), frame.offset);
-    return frame.function.empty() ? offset : fmt::format("{} ({})", printable(frame.function.substr(0, frame.function.find('('))), offset);
+    return frame.function.empty()
+               ? offset
+               : fmt::format("{} ({})", printable(frame.function.substr(0, frame.function.find('('))), offset);
 }
 
 }  // namespace mqdump

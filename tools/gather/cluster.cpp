@@ -51,26 +51,31 @@ void ClusterSource::find_ranks() {
         launch_.whole = true;
     }
     if (!access_.hosts.empty()) {
-        launch_.whole &= std::all_of(launch_.remote_hosts.begin(), launch_.remote_hosts.end(), [&](const std::string& host) {
-            return std::count(access_.hosts.begin(), access_.hosts.end(), host) > 0;
-        });
+        launch_.whole &=
+            std::all_of(launch_.remote_hosts.begin(), launch_.remote_hosts.end(), [&](const std::string& host) {
+                return std::count(access_.hosts.begin(), access_.hosts.end(), host) > 0;
+            });
         launch_.remote_hosts = access_.hosts;
     }
     if (launch_.ranks.empty() && launch_.remote_hosts.empty())
-        throw NoRanks("process {} ({}) has no MPI library loaded and has started no MPI rank on this host; give the pid of "
-                    "mpiexec or of a rank, or run mqdump with no target", targets_.front(), printable(proc::program(targets_.front())));
+        throw NoRanks(
+            "process {} ({}) has no MPI library loaded and has started no MPI rank on this host; give the pid of "
+            "mpiexec or of a rank, or run mqdump with no target",
+            targets_.front(), printable(proc::program(targets_.front())));
     found_at_ = Clock::now();
 }
 
 std::vector<Look> ClusterSource::ask_hosts(bool with_snapshot) {
     const std::vector<std::string>& hosts = launch_.remote_hosts;
-    std::erase_if(failed_hosts_, [](const auto& entry) { return Clock::now() > after(retry_interval, entry.second.second); });
+    std::erase_if(failed_hosts_,
+                  [](const auto& entry) { return Clock::now() > after(retry_interval, entry.second.second); });
     std::vector<Look> answers(hosts.size());
     std::vector<std::string> failures(hosts.size());
     parallel_for(hosts.size(), most_collectors, [&](size_t i) {
         try {
             if (!failed_hosts_.contains(hosts[i]))
-                answers[i] = ask(collector_command(access_, launch_, hosts[i], with_snapshot), Seconds(access_.host_timeout));
+                answers[i] =
+                    ask(collector_command(access_, launch_, hosts[i], with_snapshot), Seconds(access_.host_timeout));
         } catch (const Error& error) {
             failures[i] = error.what();
         }
@@ -79,7 +84,8 @@ std::vector<Look> ClusterSource::ask_hosts(bool with_snapshot) {
         if (!failures[i].empty())
             failed_hosts_[hosts[i]] = {failures[i], Clock::now()};
         if (const auto failed = failed_hosts_.find(hosts[i]); failed != failed_hosts_.end())
-            answers[i].problems.push_back(fmt::format("host {} was not read: {}", printable(hosts[i]), failed->second.first));
+            answers[i].problems.push_back(
+                fmt::format("host {} was not read: {}", printable(hosts[i]), failed->second.first));
     }
     return answers;
 }
@@ -89,12 +95,15 @@ Look ClusterSource::look(bool with_snapshot) {
         find_ranks();
     // Remote hosts come after this one, which then has learned any layout that they can take from a shared cache.
     Look look = local_.look(launch_.ranks, with_snapshot);
-    if (look.ranks.empty() || std::any_of(look.ranks.begin(), look.ranks.end(), [](const Rank& rank) { return rank.phase == Phase::before_init; }))
+    if (look.ranks.empty() || std::any_of(look.ranks.begin(), look.ranks.end(),
+                                          [](const Rank& rank) { return rank.phase == Phase::before_init; }))
         found_at_.reset();
 
     // A host may go by two names, or be this one.
     std::set<std::tuple<std::string, int32_t, int32_t>> seen;
-    const auto is_new = [&](const Rank& rank) { return seen.emplace(rank.process.host, rank.process.pid, rank.process.launcher_rank).second; };
+    const auto is_new = [&](const Rank& rank) {
+        return seen.emplace(rank.process.host, rank.process.pid, rank.process.launcher_rank).second;
+    };
     std::for_each(look.ranks.begin(), look.ranks.end(), is_new);
     for (Look& answer : ask_hosts(with_snapshot)) {
         for (size_t i = 0; i < answer.ranks.size(); ++i)

@@ -78,13 +78,17 @@ private:
 void read_proxies(const ProcessTree& tree, pid_t pid, Launch& launch) {
     for (const pid_t child : tree.children(pid)) {
         const auto words = proc::command_line(child);
-        const auto proxy = std::find_if(words.begin(), words.end(), [](const std::string& word) { return word.find(proxy_name) != std::string::npos; });
+        const auto proxy = std::find_if(words.begin(), words.end(), [](const std::string& word) {
+            return word.find(proxy_name) != std::string::npos;
+        });
         const std::string port = word_after(words, "--control-port");
-        // What starts the proxy may be a script with its own children, but mpiexec itself has no control port to be told.
+        // What starts the proxy may be a script with its own children, but mpiexec itself has no control port to be
+        // told.
         if (proxy == words.end() || port.empty() || !word_after(proc::command_line(pid), "--control-port").empty())
             continue;
         if (launch.hydra != 0 && launch.hydra != pid)
-            throw Error("there are several jobs here; give the pid of one mpiexec, such as {} or {}", launch.hydra, pid);
+            throw Error("there are several jobs here; give the pid of one mpiexec, such as {} or {}", launch.hydra,
+                        pid);
         launch.hydra = pid;
         launch.control_port = port;
         if (proxy == words.begin())
@@ -114,15 +118,17 @@ Launch discover(const std::vector<pid_t>& targets) {
             continue;
         read_proxies(finder.tree, pid, launch);
         for (const pid_t descendant : finder.tree.descendants(pid))
-            if (!finder.tree.children(descendant).empty() && std::count(launch.ranks.begin(), launch.ranks.end(), descendant) == 0)
+            if (!finder.tree.children(descendant).empty() &&
+                std::count(launch.ranks.begin(), launch.ranks.end(), descendant) == 0)
                 read_proxies(finder.tree, descendant, launch);
     }
     std::sort(launch.ranks.begin(), launch.ranks.end());
     launch.ranks.erase(std::unique(launch.ranks.begin(), launch.ranks.end()), launch.ranks.end());
     // Batch systems other than Slurm start proxies in ways that leave no trace here.
     const Environment environment = launch.hydra != 0 ? proc::environment(launch.hydra) : Environment();
-    launch.whole = launch.hydra != 0 && !environment.contains("PBS_NODEFILE") && !environment.contains("LSB_MCPU_HOSTS") &&
-                   !environment.contains("PE_HOSTFILE") && !environment.contains("LOADL_HOSTFILE");
+    launch.whole = launch.hydra != 0 && !environment.contains("PBS_NODEFILE") &&
+                   !environment.contains("LSB_MCPU_HOSTS") && !environment.contains("PE_HOSTFILE") &&
+                   !environment.contains("LOADL_HOSTFILE");
     return launch;
 }
 
@@ -131,14 +137,18 @@ std::vector<pid_t> local_ranks_of(const std::string& control_port, const std::st
     std::vector<pid_t> ranks;
     for (const pid_t pid : finder.tree.all()) {
         if (!control_port.empty()) {
-            if (const auto words = proc::command_line(pid); is_proxy(words) && word_after(words, "--control-port") == control_port)
+            if (const auto words = proc::command_line(pid);
+                is_proxy(words) && word_after(words, "--control-port") == control_port)
                 finder.add_ranks(pid, ranks, false);
             continue;
         }
         // Each task is taken from its topmost process.
-        const auto in_job = [&](const Environment& e) { return is_slurm_task(e) && e.contains("SLURM_JOB_ID") && e.at("SLURM_JOB_ID") == slurm_job; };
+        const auto in_job = [&](const Environment& e) {
+            return is_slurm_task(e) && e.contains("SLURM_JOB_ID") && e.at("SLURM_JOB_ID") == slurm_job;
+        };
         const Environment environment = proc::environment(pid);
-        if (in_job(environment) && !environment.contains("MQDUMP_COLLECTOR") && !in_job(proc::environment(finder.tree.parent(pid))))
+        if (in_job(environment) && !environment.contains("MQDUMP_COLLECTOR") &&
+            !in_job(proc::environment(finder.tree.parent(pid))))
             finder.add_ranks(pid, ranks, false);
     }
     return ranks;
@@ -170,7 +180,8 @@ std::map<pid_t, std::vector<pid_t>> find_jobs() {
     // Another mqdump's probe is not the user's job.
     std::erase_if(jobs, [](const auto& job) {
         const auto words = proc::command_line(job.second.front());
-        return std::any_of(words.begin(), words.end(), [](const std::string& word) { return word.ends_with("/mqdump-probe"); });
+        return std::any_of(words.begin(), words.end(),
+                           [](const std::string& word) { return word.ends_with("/mqdump-probe"); });
     });
     return jobs;
 }
@@ -180,11 +191,13 @@ std::vector<pid_t> find_only_job() {
     if (jobs.size() == 1)
         return jobs.begin()->second;
     if (jobs.empty())
-        throw Error("you have no MPI job on this host; give a launcher's pid, a Slurm job (--job ID), core files or a snapshot");
+        throw Error("you have no MPI job on this host; give a launcher's pid, a Slurm job (--job ID), core files or a "
+                    "snapshot");
     std::string list;
     for (const auto& [top, pids] : jobs)
-        list += fmt::format("\n  {:>7}  {}", pids.size() == 1 ? pids.front() : top,
-                            printable(fmt::format("{}", fmt::join(proc::command_line(pids.front()), " ")).substr(0, 100)));
+        list +=
+            fmt::format("\n  {:>7}  {}", pids.size() == 1 ? pids.front() : top,
+                        printable(fmt::format("{}", fmt::join(proc::command_line(pids.front()), " ")).substr(0, 100)));
     throw Error("you have {} MPI jobs on this host; give the pid of one:{}", jobs.size(), list);
 }
 

@@ -12,7 +12,8 @@ Inspector::Inspector(Toolkit& toolkit, Process& process, std::function<Recipe()>
     : toolkit_(toolkit), process_(process), recipe_(std::move(recipe)),
       recording_(recording ? std::make_shared<Recording>() : nullptr),
       recorder_(recording ? std::make_unique<Recorder>(process, *recording_) : nullptr),
-      session_(toolkit.plugin, recording ? static_cast<Target&>(*recorder_) : process, process.identity().launcher_rank) {
+      session_(toolkit.plugin, recording ? static_cast<Target&>(*recorder_) : process,
+               process.identity().launcher_rank) {
     process.prepare_unwinding();
     if (!toolkit.plugin.has_extension())
         return;
@@ -50,7 +51,8 @@ bool Inspector::try_to_learn() {
 }
 
 bool Inspector::learn_if_useful(const Rank& rank) {
-    return std::any_of(rank.threads.begin(), rank.threads.end(), [](const Thread& thread) { return thread.call.has_value(); }) &&
+    return std::any_of(rank.threads.begin(), rank.threads.end(),
+                       [](const Thread& thread) { return thread.call.has_value(); }) &&
            try_to_learn();
 }
 
@@ -58,7 +60,9 @@ void Inspector::read(std::span<const ThreadState> threads) {
     session_.refresh();
     stacks_.clear();
     for (const ThreadState& thread : threads)
-        stacks_.emplace_back(thread, StackSample(process_, sites_, thread.registers ? process_.unwind(*thread.registers) : std::vector<Registers>()));
+        stacks_.emplace_back(
+            thread, StackSample(process_, sites_,
+                                thread.registers ? process_.unwind(*thread.registers) : std::vector<Registers>()));
 }
 
 Rank Inspector::finish() {

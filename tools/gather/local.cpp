@@ -20,10 +20,13 @@ LocalRanks::Member LocalRanks::prepare(pid_t pid, bool recording) {
         LiveProcess& process = *member.process;
         identity = process.identity();
         process.require_access();
-        if (process.mpi_module() == nullptr)
-            member.bare = bare_rank(identity, Phase::before_init, "it has not loaded an MPI library; try again once it has called MPI_Init");
+        identity.has_no_mpi = process.mpi_module() == nullptr;
+        if (identity.has_no_mpi)
+            member.bare = bare_rank(identity, Phase::before_init,
+                                    "it has not loaded an MPI library; try again once it has called MPI_Init");
         else
-            member.inspector = std::make_unique<Inspector>(toolkit_, process, [&process] { return Recipe::for_live(process); }, recording);
+            member.inspector = std::make_unique<Inspector>(
+                toolkit_, process, [&process] { return Recipe::for_live(process); }, recording);
     } catch (const Error& error) {
         member.bare = bare_rank(identity, has_exited(pid) ? Phase::gone : Phase::unread, error.what());
     }
@@ -36,7 +39,8 @@ Rank LocalRanks::finish(Member& member, const Paused& paused) {
     if (paused.outcome == denied)
         return bare_rank(process.identity(), Phase::unread, explain_denial(process.pid()));
     Rank rank = paused.outcome == gone ? Rank() : member.inspector->finish();
-    if (paused.outcome == gone || ((!rank.problem.empty() || rank.phase != Phase::running) && has_exited(process.pid())))
+    if (paused.outcome == gone ||
+        ((!rank.problem.empty() || rank.phase != Phase::running) && has_exited(process.pid())))
         return bare_rank(process.identity(), Phase::gone, "it has exited");
 
     rank.process.stopped = paused.was_stopped;
@@ -45,7 +49,8 @@ Rank LocalRanks::finish(Member& member, const Paused& paused) {
     if (paused.outcome == held_by_another && rank.problem.empty())
         rank.problem = "another debugger holds it, so its stack is unknown; use 'mpi why' there, or detach";
     if (paused.outcome == running && rank.problem.empty())
-        rank.problem = "it could not be stopped, because another debugger has it or it sleeps in the kernel, so it was read as it ran";
+        rank.problem = "it could not be stopped, because another debugger has it or it sleeps in the kernel, so it was "
+                       "read as it ran";
     // libfabric shows no counter of its own.
     if (rank.network == Engine::libfabric)
         if (const uint64_t traffic = process.tcp_traffic().value_or(0); traffic > 0) {
@@ -54,14 +59,16 @@ Rank LocalRanks::finish(Member& member, const Paused& paused) {
         }
     // Code outside every known module means that the process has loaded more since it was prepared.
     for (const Thread& thread : rank.threads)
-        member.stale |= std::any_of(thread.frames.begin(), thread.frames.end(), [](const Frame& frame) { return frame.module.empty(); });
+        member.stale |= std::any_of(thread.frames.begin(), thread.frames.end(),
+                                    [](const Frame& frame) { return frame.module.empty(); });
     member.stale |= rank.phase == Phase::before_init || rank.phase == Phase::unread;
     return rank;
 }
 
 Look LocalRanks::look_once(const std::vector<pid_t>& pids, bool with_snapshot) {
     std::vector<pid_t> readable;
-    std::copy_if(pids.begin(), pids.end(), std::back_inserter(readable), [&](pid_t pid) { return members_.at(pid).inspector != nullptr; });
+    std::copy_if(pids.begin(), pids.end(), std::back_inserter(readable),
+                 [&](pid_t pid) { return members_.at(pid).inspector != nullptr; });
     // Another plug-in may not expect threads. One thread is quickest for a few ranks.
     const size_t width = toolkit_.plugin.has_extension() ? std::min(usable_processors(), 1 + readable.size() / 4) : 1;
 
@@ -80,7 +87,9 @@ Look LocalRanks::look_once(const std::vector<pid_t>& pids, bool with_snapshot) {
         Member& member = members_.at(pid);
         const Rank& rank = look.ranks.emplace_back(member.inspector ? finish(member, *paused++) : member.bare);
         if (with_snapshot)
-            look.frames.push_back(rank.communicators.empty() && rank.threads.empty() ? snapshot_of_bare(rank) : member.inspector->snapshot(rank));
+            look.frames.push_back(rank.communicators.empty() && rank.threads.empty()
+                                      ? snapshot_of_bare(rank)
+                                      : member.inspector->snapshot(rank));
     }
     return look;
 }

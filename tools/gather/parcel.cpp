@@ -10,11 +10,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(mqdump_run, start, count, first, stride)
 
 namespace mqdump {
 
-MQDUMP_JSON(Operation, communicator, queue, state, engine, flags, peer, world_peer, tag, bytes, count, datatype, step, handle,
-            request, peer_request, buffer)
+MQDUMP_JSON(Operation, communicator, queue, state, engine, flags, peer, world_peer, tag, bytes, count, datatype, step,
+            handle, request, peer_request, buffer)
 MQDUMP_JSON(Communicator, id, name, handle, send_context, receive_context, rank, size, parent, role, incomplete)
-MQDUMP_JSON(Rank, process, phase, problem, job_name, rank, world_size, thread_level, network, shared_memory, undelivered,
-            trusted, counts_tcp, movement, communicators, operations, threads)
+MQDUMP_JSON(Rank, process, phase, problem, job_name, rank, world_size, thread_level, network, shared_memory,
+            undelivered, trusted, counts_tcp, movement, communicators, operations, threads)
 
 namespace {
 
@@ -41,7 +41,9 @@ private:
 
 std::string from_hex(std::string_view digits) {
     std::string bytes;
-    for (uint8_t byte = 0; digits.size() >= 2 && std::from_chars(digits.data(), digits.data() + 2, byte, 16).ec == std::errc(); digits.remove_prefix(2))
+    for (uint8_t byte = 0;
+         digits.size() >= 2 && std::from_chars(digits.data(), digits.data() + 2, byte, 16).ec == std::errc();
+         digits.remove_prefix(2))
         bytes += static_cast<char>(byte);
     return bytes;
 }
@@ -115,7 +117,8 @@ Look unpack(std::string_view output) {
     if (version.empty())
         throw Error("its answer is missing or cut off");
     if (version != MQDUMP_VERSION)
-        throw Error("it has mqdump {}, but this is {}; name the same release with --remote-mqdump", printable(version), MQDUMP_VERSION);
+        throw Error("it has mqdump {}, but this is {}; name the same release with --remote-mqdump", printable(version),
+                    MQDUMP_VERSION);
     try {
         std::string_view rest = packed;
         return read_contents(take_frame(rest, largest_parcel));

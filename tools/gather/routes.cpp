@@ -18,7 +18,8 @@ void require_plain(std::string_view what, const std::string& word) {
 }
 
 std::vector<std::string> collector_words(const Access& access, const Launch& launch, bool with_snapshot) {
-    std::vector<std::string> words = {access.remote_program.empty() ? installation_prefix() / "bin/mqdump" : access.remote_program, "collect"};
+    std::vector<std::string> words = {
+        access.remote_program.empty() ? installation_prefix() / "bin/mqdump" : access.remote_program, "collect"};
     const bool by_port = !launch.control_port.empty();
     require_plain(by_port ? "control port" : "job id", by_port ? launch.control_port : launch.slurm_job);
     words.insert(words.end(), {by_port ? "--control-port" : "--job", by_port ? launch.control_port : launch.slurm_job});
@@ -33,7 +34,8 @@ std::vector<std::string> collector_words(const Access& access, const Launch& lau
 
 /// The job's own mpiexec, run as the job's owner, and told to reach hosts the way the job did.
 Command through_hydra(const Launch& launch, const std::string& host) {
-    static const std::set<std::string_view> options = {"-launcher", "-launcher-exec", "-bootstrap", "-bootstrap-exec", "-iface", "-localhost"};
+    static const std::set<std::string_view> options = {"-launcher",       "-launcher-exec", "-bootstrap",
+                                                       "-bootstrap-exec", "-iface",         "-localhost"};
     const auto owner = proc::owner(launch.hydra);
     if (launch.hydra == 0 || !owner)
         throw Error("there is no mpiexec to go through; name another way with --via");
@@ -56,11 +58,12 @@ Command through_hydra(const Launch& launch, const std::string& host) {
 Command through_slurm(const Launch& launch, const std::string& host) {
     if (launch.slurm_job.empty())
         throw Error("this is not a Slurm job; give its id with --job, or name another way with --via");
-    Command command{.words = {"srun", "--overlap", "--jobid", launch.slurm_job, "--nodes", "1", "--ntasks", "1", "--nodelist", host,
-                              "--mpi", "none", "--chdir", "/", "--quiet"},
+    Command command{.words = {"srun", "--overlap", "--jobid", launch.slurm_job, "--nodes", "1", "--ntasks", "1",
+                              "--nodelist", host, "--mpi", "none", "--chdir", "/", "--quiet"},
                     .environment = own_environment()};
     // Inside an allocation these would give the collector's step the job's shape.
-    std::erase_if(*command.environment, [](const auto& entry) { return entry.first.starts_with("SLURM_") && entry.first != "SLURM_CONF"; });
+    std::erase_if(*command.environment,
+                  [](const auto& entry) { return entry.first.starts_with("SLURM_") && entry.first != "SLURM_CONF"; });
     return command;
 }
 
@@ -75,7 +78,10 @@ std::string slurm_job_of(const std::vector<pid_t>& pids) {
         // An srun that made its own allocation is known to Slurm by its session.
         const std::string session = std::to_string(proc::status(pid).value_or(proc::Status()).session);
         std::vector<std::string> jobs;
-        for (const std::string& line : split(output_of({{"squeue", "--noheader", "--states", "running", "--Format", "JobID,AllocSID"}}, slurm_patience), '\n'))
+        for (const std::string& line :
+             split(output_of({{"squeue", "--noheader", "--states", "running", "--Format", "JobID,AllocSID"}},
+                             slurm_patience),
+                   '\n'))
             if (const auto fields = split(line, ' '); fields.size() == 2 && fields[1] == session)
                 jobs.push_back(fields[0]);
         if (jobs.size() != 1)
@@ -87,7 +93,9 @@ std::string slurm_job_of(const std::vector<pid_t>& pids) {
 
 std::vector<std::string> slurm_hosts(const std::string& job) {
     require_plain("job id", job);
-    const auto lists = split(output_of({{"squeue", "--noheader", "--states", "running", "--jobs", job, "--format", "%N"}}, slurm_patience), '\n');
+    const auto lists = split(
+        output_of({{"squeue", "--noheader", "--states", "running", "--jobs", job, "--format", "%N"}}, slurm_patience),
+        '\n');
     if (lists.size() != 1)
         throw Error("Slurm job {} is not one running job; 'squeue --me' lists yours", job);
     return split(output_of({{"scontrol", "show", "hostnames", lists.front()}}, slurm_patience), '\n');
@@ -107,7 +115,8 @@ Command collector_command(const Access& access, const Launch& launch, const std:
     // Like ssh, the user's command gets a host and one line for a shell there.
     std::vector<std::string> quoted;
     std::transform(collector.begin(), collector.end(), std::back_inserter(quoted), shell_quoted);
-    return {{"/bin/sh", "-c", fmt::format("exec {} \"$@\"", via), "sh", host, fmt::format("{}", fmt::join(quoted, " "))}};
+    return {
+        {"/bin/sh", "-c", fmt::format("exec {} \"$@\"", via), "sh", host, fmt::format("{}", fmt::join(quoted, " "))}};
 }
 
 }  // namespace mqdump

@@ -45,7 +45,8 @@ StoredSource::StoredSource(const Access& access, Toolkit& toolkit) : toolkit_(to
             if (entry.is_regular_file(failure) && looks_like_a_target(entry.path()))
                 files_.push_back(entry.path());
         if (std::ssize(files_) == before)
-            throw Error("{} holds no core file or snapshot{}", printable(target.native()), failure ? " that can be read" : "");
+            throw Error("{} holds no core file or snapshot{}", printable(target.native()),
+                        failure ? " that can be read" : "");
         std::sort(files_.begin() + before, files_.end());
     }
 }
@@ -86,8 +87,10 @@ void StoredSource::add_core(File file, bool with_snapshot, Look& look) {
     std::optional<Inspector> inspector;
     try {
         if (core.mpi_module() == nullptr)
-            throw Error("it is a core of {}, which had loaded no MPI library; give the cores of the ranks", printable(core.identity().program));
-        inspector.emplace(toolkit_, core, [&] { return Recipe::for_core(core); }, with_snapshot);
+            throw Error("it is a core of {}, which had loaded no MPI library; give the cores of the ranks",
+                        printable(core.identity().program));
+        inspector.emplace(
+            toolkit_, core, [&] { return Recipe::for_core(core); }, with_snapshot);
     } catch (const Error& error) {
         if (core.identity().launcher_rank == unknown)
             throw;

@@ -57,28 +57,32 @@ public:
             return inferior_of(words);
 
         const Request request = parse(command, words);
-        const bool needs_stacks = command != "comms" && (command != "queues" || request.format != "text" || request.with_stacks);
+        const bool needs_stacks =
+            command != "comms" && (command != "queues" || request.format != "text" || request.with_stacks);
         const Job job = look(request.all_ranks, needs_stacks, command == "why");
         if (command != "bt")
             job.require_readable();
         const Diagnosis diagnosis(job);
         Report report{job, diagnosis, request.filter, request.unfolded, request.with_stacks};
         report.filter.bind(job);
-        return request.format == "json" ? render_json(report)
+        return request.format == "json"  ? render_json(report)
                : request.format == "dot" ? render_dot(report)
                : command == "why"        ? render_text(report)
                : command == "bt"         ? render_stacks(report)
-               : command == "comms"      ? render_communicators(report)
-                                         : render_queues(report) + (request.with_stacks ? render_stacks(report) : "") + notes_on(job);
+               : command == "comms"
+                   ? render_communicators(report)
+                   : render_queues(report) + (request.with_stacks ? render_stacks(report) : "") + notes_on(job);
     }
 
 private:
     static std::string notes_on(const Job& job) {
         std::string text;
         for (const Rank& rank : job.ranks())
-            if (const bool is_blind = !std::all_of(rank.communicators.begin(), rank.communicators.end(), [](const auto& comm) { return comm.incomplete == 0; });
+            if (const bool is_blind = !std::all_of(rank.communicators.begin(), rank.communicators.end(),
+                                                   [](const auto& comm) { return comm.incomplete == 0; });
                 is_blind || !rank.problem.empty())
-                text += fmt::format("Note: {}: {}\n", rank_phrase(job, job.node_of(rank)), rank.problem.empty() ? "some queues cannot be seen in full" : rank.problem);
+                text += fmt::format("Note: {}: {}\n", rank_phrase(job, job.node_of(rank)),
+                                    rank.problem.empty() ? "some queues cannot be seen in full" : rank.problem);
         return text;
     }
 
@@ -108,7 +112,8 @@ private:
         if (job.ranks().empty() || job.ranks().front().phase == Phase::unread)
             job.require_readable();
         const Rank& rank = job.ranks().front();
-        if (std::any_of(rank.communicators.begin(), rank.communicators.end(), [&](const Communicator& comm) { return is_chosen(comm) && !comm.sees_all(queue); }))
+        if (std::any_of(rank.communicators.begin(), rank.communicators.end(),
+                        [&](const Communicator& comm) { return is_chosen(comm) && !comm.sees_all(queue); }))
             throw Error("that queue cannot be seen in full here; 'mpi queues' shows what can");
         return std::count_if(rank.operations.begin(), rank.operations.end(), [&](const Operation& operation) {
             return operation.queue == queue && operation.is_queued() && is_chosen(rank.communicator_of(operation));
@@ -153,7 +158,8 @@ private:
 }  // namespace mqdump
 
 /// Takes {"command", "words"} and returns {"result"} or {"error"}, both as JSON. The answer lasts until the next call.
-extern "C" [[gnu::visibility("default")]] const char* mqdump_gdb_run(mqdump::Debugger::Read read, mqdump::Debugger::Ask ask, const char* request) {
+extern "C" [[gnu::visibility("default")]] const char* mqdump_gdb_run(mqdump::Debugger::Read read,
+                                                                     mqdump::Debugger::Ask ask, const char* request) {
     // Never destroyed: when gdb exits, Python has gone first.
     static mqdump::Bridge* bridge = nullptr;
     static std::string answer;

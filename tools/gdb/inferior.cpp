@@ -15,8 +15,10 @@ nlohmann::json Debugger::ask(const nlohmann::json& question) const {
 }
 
 Inferior::Inferior(const Debugger& debugger, const Plugin& plugin, const nlohmann::json& description)
-    : debugger_(debugger), plugin_(plugin), number_(description.at("number")),
-      identity_{.host = description.at("host"), .pid = description.at("pid"), .program = description.at("program")} {
+    : debugger_(debugger), plugin_(plugin),
+      number_(description.at("number")), identity_{.host = description.at("host"),
+                                                   .pid = description.at("pid"),
+                                                   .program = description.at("program")} {
     const nlohmann::json machine = ask("machine");
     machine_ = {machine.at("pointer_size"), machine.at("big_endian")};
     if (const auto variable = find_symbol("__environ"); variable && machine_.pointer_size == Machine().pointer_size)
@@ -75,10 +77,12 @@ void Inferior::prepare(bool with_arguments) {
     const Address anchor = find_symbol(anchor_function).value_or(Address());
     try {
         // The command knows the cache, and the rules for when a library's code may be run.
-        const std::string text = ask("layout", {{"anchor", anchor.value()}, {"settings", settings_that_matter(environment_)}});
+        const std::string text =
+            ask("layout", {{"anchor", anchor.value()}, {"settings", settings_that_matter(environment_)}});
         const LayoutFile file = LayoutFile::parse(text);
         if (!file.is_for(library.identity, library.ucx_identity))
-            throw Error("the MPI library on this host is not the one in the process; run 'mqdump learn --library PATH' on a copy of that");
+            throw Error("the MPI library on this host is not the one in the process; run 'mqdump learn --library PATH' "
+                        "on a copy of that");
         session_->use_layout(text);
         sites_ = CallSites(file, anchor);
     } catch (const BadLayoutFile& bad) {
@@ -97,7 +101,8 @@ std::vector<Thread> Inferior::read_threads() {
             Registers& frame = stack.emplace_back(Registers{Address(values.at(0).get<uint64_t>()), {}});
             frame.general[Registers::stack_pointer] = values.at(1).get<std::optional<uint64_t>>();
             for (size_t i = 0; i < Registers::callee_saved.size(); ++i)
-                frame.general[static_cast<size_t>(Registers::callee_saved[i])] = values.at(2 + i).get<std::optional<uint64_t>>();
+                frame.general[static_cast<size_t>(Registers::callee_saved[i])] =
+                    values.at(2 + i).get<std::optional<uint64_t>>();
         }
         threads.push_back(describe_thread(*this, *this, StackSample(*this, sites_, std::move(stack))));
         threads.back().id = entry.at("id");

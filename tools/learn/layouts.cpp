@@ -20,7 +20,8 @@ std::string file_name(Process& process, uint64_t identity, uint64_t ucx_identity
         digest.add(name).add(value);
     const ElfFile& mpi = process.mpi_module()->binary->elf();
     digest.add(mpi.build_id());
-    return fmt::format("{}{:08x}{}", LayoutFile::name_prefix(identity, ucx_identity), digest.value() >> 32, LayoutFile::name_suffix);
+    return fmt::format("{}{:08x}{}", LayoutFile::name_prefix(identity, ucx_identity), digest.value() >> 32,
+                       LayoutFile::name_suffix);
 }
 
 std::string file_name(Process& process, const LibraryFacts& library) {
@@ -32,7 +33,8 @@ LayoutFile numbers_from(const ProbeRun& run) {
     for (const std::string& line : run.lines("number")) {
         std::string name;
         int64_t value = 0;
-        if (std::istringstream(line) >> name >> value && !name.starts_with('#') && name != "checksum" && printable(name) == name)
+        if (std::istringstream(line) >> name >> value && !name.starts_with('#') && name != "checksum" &&
+            printable(name) == name)
             file.numbers[name] = value;
     }
     return file;
@@ -98,8 +100,9 @@ StoredLayout Layouts::obtain(Process& process, const LibraryFacts& library, cons
         try {
             const StoredLayout learned = learn(recipe());
             if (!LayoutFile::parse(learned.text).is_for(library.identity, library.ucx_identity))
-                throw Error("the probe did not get the same MPI and UCX code as the job; if a library was replaced, run "
-                            "'mqdump learn --library PATH' on a copy of the old one");
+                throw Error(
+                    "the probe did not get the same MPI and UCX code as the job; if a library was replaced, run "
+                    "'mqdump learn --library PATH' on a copy of the old one");
             return *(known_[name] = learned);
         } catch (const Error& error) {
             if (const auto other = find_under_any_settings(library))
@@ -112,13 +115,16 @@ StoredLayout Layouts::obtain(Process& process, const LibraryFacts& library, cons
 StoredLayout Layouts::learn(const Recipe& recipe) {
     const std::string shown = printable(recipe.mpi_path.native());
     if (recipe.mpi_path.filename().native().starts_with("libmpi_abi"))
-        throw Error("{} is MPICH's standard-ABI library, which mqdump cannot read; link the program with libmpi.so", shown);
+        throw Error("{} is MPICH's standard-ABI library, which mqdump cannot read; link the program with libmpi.so",
+                    shown);
     tell("learning the layout of {} (once; it takes a few seconds)", shown);
 
     // Two VCIs show where further ones keep their queues. Builds that allow only one refuse to start with two.
     Environment two_vcis = recipe.settings;
-    std::erase_if(two_vcis, [](const auto& entry) { return entry.first.ends_with("CH4_NUM_VCIS") && entry.second == "1"; });
-    if (std::none_of(two_vcis.begin(), two_vcis.end(), [](const auto& entry) { return entry.first.ends_with("CH4_NUM_VCIS"); }))
+    std::erase_if(two_vcis,
+                  [](const auto& entry) { return entry.first.ends_with("CH4_NUM_VCIS") && entry.second == "1"; });
+    if (std::none_of(two_vcis.begin(), two_vcis.end(),
+                     [](const auto& entry) { return entry.first.ends_with("CH4_NUM_VCIS"); }))
         try {
             two_vcis["MPIR_CVAR_CH4_NUM_VCIS"] = "2";
             return learn_with(recipe, two_vcis);
@@ -145,9 +151,11 @@ StoredLayout Layouts::learn_with(const Recipe& recipe, const Environment& settin
         comment += fmt::format(" {}={}", setting, value);
     // What another user's code reports is good for that user's job, but is not kept for everyone's.
     struct stat status {};
-    const bool keep = !recipe.user || std::all_of(recipe.libraries.begin(), recipe.libraries.end(), [&](const Recipe::Library& library) {
-        return stat(library.path.c_str(), &status) == 0 && (status.st_uid == 0 || status.st_uid == geteuid());
-    });
+    const bool keep =
+        !recipe.user ||
+        std::all_of(recipe.libraries.begin(), recipe.libraries.end(), [&](const Recipe::Library& library) {
+            return stat(library.path.c_str(), &status) == 0 && (status.st_uid == 0 || status.st_uid == geteuid());
+        });
     return {keep ? save(name, file.text(comment)) : fs::path(), file.text()};
 }
 

@@ -20,11 +20,21 @@ Environment probe_environment(const Recipe& recipe, bool own_launcher, const Env
         const std::string& name = entry.first;
         if (!own_launcher)
             return name != "LD_LIBRARY_PATH" && name != "TMPDIR" && name != "I_MPI_ROOT" && name != "FI_PROVIDER_PATH";
-        return name.starts_with("PMI") || name.starts_with("MPIR_") || name.starts_with("MPICH_") || name.starts_with("UCX_");
+        return name.starts_with("PMI") || name.starts_with("MPIR_") || name.starts_with("MPICH_") ||
+               name.starts_with("UCX_");
     });
     environment.insert(settings.begin(), settings.end());
-    environment.insert({{"PATH", "/usr/bin:/bin"}, {"UCX_TLS", "self,sm"}, {"UCX_LOG_LEVEL", "error"}, {"UCX_HANDLE_ERRORS", "none"},
-                        {"FI_TCP_IFACE", "lo"}, {"FI_SOCKETS_IFACE", "lo"}, {"FI_NET_IFACE", "lo"}, {"FI_UDP_IFACE", "lo"},
+    environment.insert({{"PATH", "/usr/bin:/bin"},
+                        {"UCX_TLS", "self,sm"},
+                        {"UCX_LOG_LEVEL", "error"},
+                        {"UCX_HANDLE_ERRORS", "none"},
+                        {"FI_TCP_IFACE", "lo"},
+                        {"FI_SOCKETS_IFACE", "lo"},
+                        {"FI_NET_IFACE", "lo"},
+                        {"FI_UDP_IFACE", "lo"},
+                        // These libraries would otherwise leave a file behind if the probe crashed.
+                        {"IPATH_NO_BACKTRACE", "1"},
+                        {"HFI_NO_BACKTRACE", "1"},
                         // Looking for devices is most of what starting costs.
                         {"HWLOC_COMPONENTS", "-pci,-linuxio,-opencl,-gl,-cuda,-nvml,-rsmi,-levelzero"}});
     return environment;
@@ -53,10 +63,12 @@ ProbeRun::ProbeRun(const Recipe& recipe, const std::string& launcher, const char
     // Another user may have no way into our installation.
     const fs::path program = installation_prefix() / "lib/mqdump/mqdump-probe";
     const File open_program = File::open(program);
-    command.words.insert(command.words.end(), {"-n", std::to_string(probe::rank_count), recipe.user ? by_descriptor(open_program) : program.native(),
-                                               mode, std::to_string(std::random_device()()), std::to_string(time_limit)});
+    command.words.insert(command.words.end(), {"-n", std::to_string(probe::rank_count),
+                                               recipe.user ? by_descriptor(open_program) : program.native(), mode,
+                                               std::to_string(std::random_device()()), std::to_string(time_limit)});
     for (const Recipe::Library& library : recipe.libraries)
-        command.words.push_back(library.open_file ? by_descriptor(library.open_file->elf().file()) : library.path.native());
+        command.words.push_back(library.open_file ? by_descriptor(library.open_file->elf().file())
+                                                  : library.path.native());
 
     child_.emplace(command);
     try {
@@ -97,7 +109,8 @@ void ProbeRun::wait_until_ready() {
     }
     // The probe runs the library's code, so what it says is checked before we read those processes with our rights.
     const std::vector<pid_t> family = ProcessTree().descendants(child_->pid());
-    if (!std::all_of(pids_.begin(), pids_.end(), [&](pid_t pid) { return std::count(family.begin(), family.end(), pid) > 0; }))
+    if (!std::all_of(pids_.begin(), pids_.end(),
+                     [&](pid_t pid) { return std::count(family.begin(), family.end(), pid) > 0; }))
         throw Error("the probe's ranks must run on this host, as descendants of the launcher");
 }
 

@@ -37,12 +37,14 @@ bool is_trusted(const fs::path& path) {
         return true;
     const fs::path prefix = prefix_on_path();
     const std::string real = resolved(path);
-    return !prefix.empty() && (real.starts_with((prefix / "lib").native()) || real.starts_with((prefix / "bin/").native()));
+    return !prefix.empty() &&
+           (real.starts_with((prefix / "lib").native()) || real.starts_with((prefix / "bin/").native()));
 }
 
 /// The probe has its own C library, and a second cannot be loaded beside it.
 bool is_part_of_libc(std::string_view name) {
-    static const std::set<std::string_view> parts = {"libc", "libm", "libdl", "librt", "libpthread", "libutil", "libresolv"};
+    static const std::set<std::string_view> parts = {"libc",       "libm",    "libdl",    "librt",
+                                                     "libpthread", "libutil", "libresolv"};
     return name.starts_with("ld-") || parts.contains(name.substr(0, name.find('.')));
 }
 
@@ -56,10 +58,12 @@ void add_with_dependencies(Recipe& recipe, Process& process, Module& module, std
             const std::string stem = needed.substr(0, needed.find('.'));
             if (is_part_of_libc(needed) || !other.path.filename().native().starts_with(stem))
                 continue;
-            if (const Binary* found = process.binary_of(other); found != nullptr && found->elf().dynamic_strings(DT_SONAME) == std::vector{needed})
+            if (const Binary* found = process.binary_of(other);
+                found != nullptr && found->elf().dynamic_strings(DT_SONAME) == std::vector{needed})
                 add_with_dependencies(recipe, process, other, seen);
         }
-    recipe.libraries.push_back({module.found_at, module.found_at.native().starts_with("/proc/") ? module.binary : nullptr});
+    recipe.libraries.push_back(
+        {module.found_at, module.found_at.native().starts_with("/proc/") ? module.binary : nullptr});
 }
 
 Recipe for_process(Process& process) {
@@ -67,10 +71,13 @@ Recipe for_process(Process& process) {
     const std::string shown = printable(mpi.path.native());
     if (process.origin_of(mpi.start) == Origin::program)
         throw Error("MPICH is linked statically into {}, so it can be read only with its debug information; link it "
-                    "with an MPICH built with -g, and do not strip it, or use the shared library", shown);
+                    "with an MPICH built with -g, and do not strip it, or use the shared library",
+                    shown);
     if (mpi.found_at.empty())
-        throw Error("{} was replaced or removed after the job started, so its layout cannot be learned; run 'mqdump learn "
-                    "--library PATH' on a copy of the old file, or run mqdump as root", shown);
+        throw Error(
+            "{} was replaced or removed after the job started, so its layout cannot be learned; run 'mqdump learn "
+            "--library PATH' on a copy of the old file, or run mqdump as root",
+            shown);
     Recipe recipe{.mpi_path = mpi.path, .settings = settings_that_matter(process.environment())};
     std::set<const Module*> seen;
     add_with_dependencies(recipe, process, mpi, seen);
@@ -102,9 +109,13 @@ fs::path library_on_path() {
 
 Recipe Recipe::for_library(const fs::path& library) {
     if (const auto elf = ElfFile::open(File::open(library)); !elf || !elf->dynamic_symbols().address_of("PMPI_Init"))
-        throw Error("{} is not a shared MPI library; 'ldd YOUR_PROGRAM' shows which one a program uses", printable(library.native()));
+        throw Error("{} is not a shared MPI library; 'ldd YOUR_PROGRAM' shows which one a program uses",
+                    printable(library.native()));
     const fs::path path = resolved(library);
-    return {.libraries = {{path}}, .mpi_path = path, .settings = settings_that_matter(own_environment()), .launcher = launcher_beside(path)};
+    return {.libraries = {{path}},
+            .mpi_path = path,
+            .settings = settings_that_matter(own_environment()),
+            .launcher = launcher_beside(path)};
 }
 
 Recipe Recipe::for_live(Process& process) {
@@ -124,8 +135,10 @@ void Recipe::require_trusted() const {
     std::string variables;
     for (const auto& [name, value] : settings)
         variables += fmt::format("{}={} ", name, shell_quoted(value));
-    throw Error("learning the layout would run code from a library that is neither root's nor that of the MPI on your PATH; "
-                "if you trust it, run this first: {}mqdump learn --library {}", variables, printable(shell_quoted(library.native())));
+    throw Error(
+        "learning the layout would run code from a library that is neither root's nor that of the MPI on your PATH; "
+        "if you trust it, run this first: {}mqdump learn --library {}",
+        variables, printable(shell_quoted(library.native())));
 }
 
 Recipe Recipe::for_core(Process& process) {

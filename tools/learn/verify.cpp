@@ -44,8 +44,10 @@ std::vector<Expected> expectations(const ProbeRun& planted, int rank) {
         int owner = 0;
         int queue = 0;
         int state = 0;
-        if (!(std::istringstream(line) >> owner >> expected.comm >> expected.path >> queue >> state >> operation.handle >> operation.peer >>
-              operation.world_peer >> operation.tag >> operation.bytes >> operation.buffer) || queue < 0 || queue > 2)
+        if (!(std::istringstream(line) >> owner >> expected.comm >> expected.path >> queue >> state >>
+              operation.handle >> operation.peer >> operation.world_peer >> operation.tag >> operation.bytes >>
+              operation.buffer) ||
+            queue < 0 || queue > 2)
             throw Error("the probe's report is garbled");
         operation.queue = static_cast<Queue>(queue);
         operation.state = static_cast<State>(state);
@@ -79,8 +81,8 @@ bool agrees(const Rank& rank, const Operation& found, const Expected& expected) 
     const Communicator& comm = rank.communicator_of(found);
     return found.queue == truth.queue && found.state == truth.state && !found.is_collective() &&
            (comm.name == expected.comm || comm.receive_context == unknown) && right(found.peer, truth.peer) &&
-           right(found.world_peer, truth.world_peer) && right(found.tag, truth.tag) && right(found.bytes, truth.bytes) &&
-           (found.buffer == 0 || found.buffer == truth.buffer);
+           right(found.world_peer, truth.world_peer) && right(found.tag, truth.tag) &&
+           right(found.bytes, truth.bytes) && (found.buffer == 0 || found.buffer == truth.buffer);
 }
 
 void compare(const Rank& rank, const std::vector<Expected>& expected, Blame& blame) {
@@ -90,25 +92,30 @@ void compare(const Rank& rank, const std::vector<Expected>& expected, Blame& bla
     for (const Expected& each : expected) {
         const Operation& truth = each.operation;
         size_t index = 0;
-        while (index < used.size() && (used[index] || (truth.queue == Queue::unexpected ? !agrees(rank, rank.operations[index], each)
-                                                                                        : rank.operations[index].handle != truth.handle)))
+        while (index < used.size() &&
+               (used[index] || (truth.queue == Queue::unexpected ? !agrees(rank, rank.operations[index], each)
+                                                                 : rank.operations[index].handle != truth.handle)))
             ++index;
         if (index == used.size()) {
             // What cannot be seen must be marked so. A send that finished at once leaves nothing.
-            const auto comm = std::find_if(rank.communicators.begin(), rank.communicators.end(), [&](const auto& c) { return c.name == each.comm; });
+            const auto comm = std::find_if(rank.communicators.begin(), rank.communicators.end(),
+                                           [&](const auto& c) { return c.name == each.comm; });
             if (truth.is_unfinished() && (comm == rank.communicators.end() || comm->sees_all(truth.queue)))
                 blame.insert(part_for(rank, each));
             continue;
         }
         used[index] = true;
         const Operation& found = rank.operations[index];
-        size_t& previous = latest[{each.comm, each.path, truth.queue, truth.queue == Queue::unexpected ? truth.peer : 0}];
-        const bool in_order = truth.queue == Queue::sends || found.tag == unknown || std::exchange(previous, index) <= index;
+        size_t& previous =
+            latest[{each.comm, each.path, truth.queue, truth.queue == Queue::unexpected ? truth.peer : 0}];
+        const bool in_order =
+            truth.queue == Queue::sends || found.tag == unknown || std::exchange(previous, index) <= index;
         if (!agrees(rank, found, each) || !in_order)
             blame.insert(part_for(rank, each));
     }
     for (size_t index = 0; index < used.size(); ++index)
-        if (const Operation& extra = rank.operations[index]; !used[index] && extra.is_unfinished() && extra.engine != Engine::none)
+        if (const Operation& extra = rank.operations[index];
+            !used[index] && extra.is_unfinished() && extra.engine != Engine::none)
             blame.insert(part_of(extra.engine, extra.queue));
 }
 
@@ -131,7 +138,9 @@ public:
             sessions_[i].use_layout(file.text(), true);
             sessions_[i].refresh();
             sessions_[i].fill(ranks[i]);
-            if (ranks[i].phase != Phase::running || !ranks[i].problem.empty() || ranks[i].rank != static_cast<int32_t>(i))
+            last_problem = ranks[i].problem;
+            if (ranks[i].phase != Phase::running || !ranks[i].problem.empty() ||
+                ranks[i].rank != static_cast<int32_t>(i))
                 return std::nullopt;
         }
         const Job job(std::move(ranks));
@@ -143,6 +152,8 @@ public:
         }
         return blame;
     }
+
+    std::string last_problem;
 
 private:
     const ProbeRun& planted_;
@@ -189,7 +200,8 @@ void verify_layout(LayoutFile& file, const Plugin& plugin, const ProbeRun& plant
         for (const std::string& part : blame.value_or(Blame()))
             dropped |= part != "objects" && drop_part(file, part);
     }
-    throw Error("its communicators or requests are not laid out in any way that mqdump knows");
+    throw Error("its communicators or requests are not laid out in any way that mqdump knows{}",
+                checker.last_problem.empty() ? "" : fmt::format(" ({})", checker.last_problem));
 }
 
 }  // namespace mqdump

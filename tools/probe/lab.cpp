@@ -52,7 +52,8 @@ Message Lab::fresh(const Comm& comm, int world_peer) {
     const auto& types = team.contiguous_types();
     const int tag = draw(1000, std::min(team.largest_tag() - 1, 1 << 20));
     const int count = draw(11, 40);
-    return Team::message(comm, world_peer, tag, count, types[static_cast<size_t>(draw(0, static_cast<int>(types.size()) - 1))]);
+    return Team::message(comm, world_peer, tag, count,
+                         types[static_cast<size_t>(draw(0, static_cast<int>(types.size()) - 1))]);
 }
 
 Sample Lab::look_at(const Message& message, int request) const {
@@ -79,7 +80,8 @@ Address Lab::other_new_request(const std::function<int()>& action) const {
     auto known = requests.live();
     known.push_back(requests.locate(action()));
     for (const Pool::Slot& slot : requests.live())
-        if (std::none_of(known.begin(), known.end(), [&](const Pool::Slot& old) { return old.address == slot.address; }))
+        if (std::none_of(known.begin(), known.end(),
+                         [&](const Pool::Slot& old) { return old.address == slot.address; }))
             return slot.address;
     return {};
 }
@@ -95,8 +97,9 @@ std::vector<Lab::Arrival> Lab::deliver(int sender, const std::vector<std::pair<i
     const int first_tag = 20011 + 100 * deliveries_++;
     team.meet_polling();
     for (size_t i = 0; team.rank() == sender && i < messages.size(); ++i) {
-        const int request = Team::message(team.comms().front(), learner, first_tag + static_cast<int>(i), messages[i].first, bytes)
-                                .post(messages[i].second);
+        const int request =
+            Team::message(team.comms().front(), learner, first_tag + static_cast<int>(i), messages[i].first, bytes)
+                .post(messages[i].second);
         team.board()[i] = is_complete(request) ? 0 : requests.locate(request).address.value();
     }
     team.meet_polling();
@@ -121,7 +124,8 @@ Samples on_vci(Samples samples, int vci) {
 }
 
 int further_vci(const Samples& samples) {
-    const auto found = std::find_if(samples.begin(), samples.end(), [](const Sample& sample) { return sample.vci > 0; });
+    const auto found =
+        std::find_if(samples.begin(), samples.end(), [](const Sample& sample) { return sample.vci > 0; });
     return found == samples.end() ? 0 : found->vci;
 }
 

@@ -24,24 +24,42 @@ struct Signature {
     std::string_view arguments;
 };
 
-constexpr Signature signatures[] = {
-    {"Recv", "bndPTCx"},          {"Send", "bndPTC"},           {"Ssend", "bndPTC"},
-    {"Probe", "PTCx"},            {"Mprobe", "PTCxx"},          {"Sendrecv", "bndzzbndPTCx"},
-    {"Wait", "Qx"},               {"Waitall", "NRx"},           {"Waitany", "NRxx"},
-    {"Waitsome", "NRxxx"},        {"Barrier", "C"},             {"Bcast", "bndPC"},
-    {"Reduce", "bbndoPC"},        {"Allreduce", "bbndoC"},      {"Gather", "bndbndPC"},
-    {"Gatherv", "bndbvsdPC"},     {"Scatter", "bndbndPC"},      {"Scatterv", "bvsdbndPC"},
-    {"Allgather", "bndbndC"},     {"Allgatherv", "bndbvsdC"},   {"Alltoall", "bndbndC"},
-    {"Alltoallv", "bvsdbvsdC"},   {"Alltoallw", "bvswbvswC"},   {"Reduce_scatter", "bbvdoC"},
-    {"Reduce_scatter_block", "bbndoC"}, {"Scan", "bbndoC"},     {"Exscan", "bbndoC"},
-    {"Comm_dup", "Cx"},           {"Comm_split", "Czzx"}};
+constexpr Signature signatures[] = {{"Recv", "bndPTCx"},
+                                    {"Send", "bndPTC"},
+                                    {"Ssend", "bndPTC"},
+                                    {"Probe", "PTCx"},
+                                    {"Mprobe", "PTCxx"},
+                                    {"Sendrecv", "bndzzbndPTCx"},
+                                    {"Wait", "Qx"},
+                                    {"Waitall", "NRx"},
+                                    {"Waitany", "NRxx"},
+                                    {"Waitsome", "NRxxx"},
+                                    {"Barrier", "C"},
+                                    {"Bcast", "bndPC"},
+                                    {"Reduce", "bbndoPC"},
+                                    {"Allreduce", "bbndoC"},
+                                    {"Gather", "bndbndPC"},
+                                    {"Gatherv", "bndbvsdPC"},
+                                    {"Scatter", "bndbndPC"},
+                                    {"Scatterv", "bvsdbndPC"},
+                                    {"Allgather", "bndbndC"},
+                                    {"Allgatherv", "bndbvsdC"},
+                                    {"Alltoall", "bndbndC"},
+                                    {"Alltoallv", "bvsdbvsdC"},
+                                    {"Alltoallw", "bvswbvswC"},
+                                    {"Reduce_scatter", "bbvdoC"},
+                                    {"Reduce_scatter_block", "bbndoC"},
+                                    {"Scan", "bbndoC"},
+                                    {"Exscan", "bbndoC"},
+                                    {"Comm_dup", "Cx"},
+                                    {"Comm_split", "Czzx"}};
 
 constexpr size_t most_arguments = 12;
 constexpr int large_count = 1 << 16;
 
 /// The registers and stack of one frame inside the library.
 struct FrameCopy {
-    uintptr_t return_address;
+    uintptr_t pc;
     std::array<uint64_t, Registers::callee_saved.size()> registers;
     size_t size;
     std::array<std::byte, 2048> stack;
@@ -52,8 +70,11 @@ struct Sightings {
     static constexpr size_t skipped = 2;
     std::array<uint64_t, most_arguments> arguments;
     size_t ticks;
+    size_t wanted;
     size_t count;
-    std::array<std::array<FrameCopy, 2>, 4> frames;
+    std::array<std::array<FrameCopy, 2>, 24> room;
+
+    auto frames() const { return std::span(room).first(count); }
 };
 
 // A signal handler can be reached only through globals.
@@ -72,14 +93,14 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* argument) {
     const uintptr_t sp = _Unwind_GetCFA(context);
     if (FrameCopy& frame = walk.outermost[0]; walk.open_frame != 0) {
         frame.size = std::min(sp - walk.open_frame + stack_arguments, frame.stack.size());
-        std::memcpy(frame.stack.data(), reinterpret_cast<void*>(walk.open_frame), frame.size);  // NOLINT(performance-no-int-to-ptr)
+        std::memcpy(frame.stack.data(), reinterpret_cast<void*>(walk.open_frame),
+                    frame.size);  // NOLINT(performance-no-int-to-ptr)
         walk.open_frame = 0;
     }
-    int interrupted = 0;
-    const uintptr_t pc = _Unwind_GetIPInfo(context, &interrupted);
+    const uintptr_t pc = _Unwind_GetIP(context);
     if (library->is_code(Address(pc))) {
         walk.outermost[1] = walk.outermost[0];
-        walk.outermost[0].return_address = interrupted != 0 ? 0 : pc;
+        walk.outermost[0].pc = pc;
         for (size_t i = 0; i < Registers::callee_saved.size(); ++i)
             walk.outermost[0].registers[i] = _Unwind_GetGR(context, Registers::callee_saved[i]);
         walk.open_frame = sp;
@@ -92,9 +113,9 @@ void on_tick(int /*signal*/) {
     Walk walk;
     _Unwind_Backtrace(visit_frame, &walk);
     // The first ticks may still find the function checking its arguments.
-    if (++sightings->ticks > Sightings::skipped && walk.outermost[0].return_address != 0)
-        sightings->frames[sightings->count++] = walk.outermost;
-    if (sightings->count == sightings->frames.size() || sightings->ticks == most_ticks)
+    if (++sightings->ticks > Sightings::skipped && walk.outermost[0].pc != 0)
+        sightings->room[sightings->count++] = walk.outermost;
+    if (sightings->count == sightings->wanted || sightings->ticks == most_ticks)
         _exit(0);
 }
 
@@ -110,7 +131,9 @@ void on_tick(int /*signal*/) {
     const Word a = filler[0], b = filler[1], c = filler[2], d = filler[3], e = filler[4];
     const Word f = filler[5], g = filler[6], h = filler[7], i = filler[8], j = filler[9];
     const auto& arguments = sightings->arguments;
-    std::apply(reinterpret_cast<int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word)>(function), arguments);
+    std::apply(
+        reinterpret_cast<int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word)>(function),
+        arguments);
     for (const Word kept : {a, b, c, d, e, f, g, h, i, j})
         filler[0] = kept;
 }
@@ -118,7 +141,8 @@ void on_tick(int /*signal*/) {
 /// Valid arguments for any of the signatures, different in each round.
 class Arguments {
 public:
-    Arguments(Lab& lab, const Comm& comm, int world_peer, size_t round) : comm_(comm), wanted_(lab.fresh(comm, world_peer)) {
+    Arguments(Lab& lab, const Comm& comm, int world_peer, size_t round)
+        : comm_(comm), wanted_(lab.fresh(comm, world_peer)) {
         counts_.fill(large_count + static_cast<int>(round));
         // A null request comes first, so that a running count or pointer differs from the argument.
         requests_.assign(round + 4, request_null);
@@ -130,23 +154,40 @@ public:
         static constexpr std::array places = {0, 2 * large_count, 4 * large_count, 6 * large_count};
         static constexpr std::array types = {type_int, type_int, type_int, type_int};
         const auto number = [](int64_t value) { return static_cast<uint64_t>(value); };
-        const auto room = [&](int count) { return address_of(Team::message(comm_, 0, 0, count, {type_int, 4, 4, ""}).buffer).value(); };
+        const auto room = [&](int count) {
+            return address_of(Team::message(comm_, 0, 0, count, {type_int, 4, 4, ""}).buffer).value();
+        };
         switch (kind) {
-        case 'C': return number(comm_.handle);
-        case 'P': return number(wanted_.peer);
-        case 'T': return number(wanted_.tag);
-        case 'N': return requests_.size();
-        case 'R': return address_of(requests_.data()).value();
-        case 'Q': return address_of(&requests_.back()).value();
-        case 'b': return room(2 * Team::size * large_count);
-        case 'n': return number(counts_[0]);
-        case 'd': return number(type_int);
-        case 'o': return number(op_sum);
-        case 'v': return address_of(counts_.data()).value();
-        case 's': return address_of(places.data()).value();
-        case 'w': return address_of(types.data()).value();
-        case 'z': return 0;
-        default: return room(1024);
+        case 'C':
+            return number(comm_.handle);
+        case 'P':
+            return number(wanted_.peer);
+        case 'T':
+            return number(wanted_.tag);
+        case 'N':
+            return requests_.size();
+        case 'R':
+            return address_of(requests_.data()).value();
+        case 'Q':
+            return address_of(&requests_.back()).value();
+        case 'b':
+            return room(2 * Team::size * large_count);
+        case 'n':
+            return number(counts_[0]);
+        case 'd':
+            return number(type_int);
+        case 'o':
+            return number(op_sum);
+        case 'v':
+            return address_of(counts_.data()).value();
+        case 's':
+            return address_of(places.data()).value();
+        case 'w':
+            return address_of(types.data()).value();
+        case 'z':
+            return 0;
+        default:
+            return room(1024);
         }
     }
 
@@ -160,6 +201,8 @@ private:
 Sightings observe(const Signature& signature, const Arguments& arguments) {
     constexpr suseconds_t tick = 100;
     *sightings = {};
+    // ch4 inlines a probe's whole polling loop into its binding, which is then seen at many places.
+    sightings->wanted = std::string_view(signature.name).ends_with("robe") ? sightings->room.size() : 4;
     for (size_t i = 0; i < signature.arguments.size(); ++i)
         sightings->arguments[i] = arguments.make(signature.arguments[i]);
     void* function = find_function(signature.name);
@@ -183,7 +226,7 @@ Sightings observe(const Signature& signature, const Arguments& arguments) {
 Offset find_place(const std::vector<Sightings>& rounds, size_t depth, size_t argument, size_t width) {
     const auto always = [&](auto holds) {
         return std::all_of(rounds.begin(), rounds.end(), [&](const Sightings& round) {
-            return std::all_of(round.frames.begin(), round.frames.end(), [&](const auto& frames) {
+            return std::all_of(round.frames().begin(), round.frames().end(), [&](const auto& frames) {
                 const void* found = holds(frames[depth]);
                 return found != nullptr && std::memcmp(found, &round.arguments[argument], width) == 0;
             });
@@ -193,8 +236,15 @@ Offset find_place(const std::vector<Sightings>& rounds, size_t depth, size_t arg
         if (always([&](const FrameCopy& frame) { return &frame.registers[i]; }))
             return CallSites::in_register(Registers::callee_saved[i]);
     return first_offset(0, sizeof(FrameCopy::stack), static_cast<int64_t>(width), [&](int64_t at) {
-        return always([&](const FrameCopy& frame) { return static_cast<size_t>(at) + width <= frame.size ? frame.stack.data() + at : nullptr; });
+        return always([&](const FrameCopy& frame) {
+            return static_cast<size_t>(at) + width <= frame.size ? frame.stack.data() + at : nullptr;
+        });
     });
+}
+
+uintptr_t function_at(uintptr_t pc) {
+    return reinterpret_cast<uintptr_t>(
+        _Unwind_FindEnclosingFunction(reinterpret_cast<void*>(pc)));  // NOLINT(performance-no-int-to-ptr)
 }
 
 /// UCX keeps its buffers from forked children.
@@ -210,28 +260,36 @@ void let_children_inherit_everything() {
 
 /// Returns whether the frame at `depth` keeps any argument.
 bool record_places(Lab& lab, const Signature& signature, const std::vector<Sightings>& rounds, size_t depth) {
-    static const std::map<char, const char*> names = {{'C', "comm"}, {'P', "peer"},     {'T', "tag"},    {'N', "count"},
-                                                      {'n', "count"}, {'R', "requests"}, {'Q', "request"}};
-    std::set<int64_t> sites;
+    static const std::map<char, const char*> names = {{'C', "comm"},   {'P', "peer"},  {'T', "tag"},
+                                                      {'N', "count"},  {'n', "count"}, {'R', "requests"},
+                                                      {'Q', "request"}};
+    std::set<uintptr_t> sites;
     for (const Sightings& round : rounds)
-        for (const auto& frames : round.frames)
-            sites.insert(Address(frames[depth].return_address) - lab.anchor());
-    constexpr int64_t largest_function = 1 << 16;
-    if (*sites.rbegin() - *sites.begin() > largest_function || !library->is_code(lab.anchor() + *sites.begin()))
+        for (const auto& frames : round.frames())
+            sites.insert(frames[depth].pc);
+    uintptr_t first = *sites.begin();
+    uintptr_t last = *sites.rbegin();
+    const uintptr_t function = function_at(first);
+    if (function == 0 || function != function_at(last))
         return false;
+    // A function that waits in a loop of its own can be found anywhere in that loop.
+    if (first != last)
+        for (first = function + 1; function_at(last + 1) == function;)
+            ++last;
 
     const std::string prefix = std::string("calls.MPI_").append(signature.name).append(".");
     bool found = false;
     for (size_t i = 0; i < signature.arguments.size(); ++i) {
         const char kind = signature.arguments[i];
-        if (const Offset place = names.contains(kind) ? find_place(rounds, depth, i, kind == 'R' || kind == 'Q' ? 8 : 4) : std::nullopt) {
+        if (const Offset place = names.contains(kind) ? find_place(rounds, depth, i, kind == 'R' || kind == 'Q' ? 8 : 4)
+                                                      : std::nullopt) {
             lab.file.numbers.emplace(prefix + names.at(kind), *place);
             found = true;
         }
     }
     if (found) {
-        lab.file.numbers[prefix + "first"] = *sites.begin();
-        lab.file.numbers[prefix + "last"] = *sites.rbegin();
+        lab.file.numbers[prefix + "first"] = Address(first) - lab.anchor();
+        lab.file.numbers[prefix + "last"] = Address(last) - lab.anchor();
     }
     return found;
 }
@@ -249,13 +307,14 @@ void learn_calls(Lab& lab) {
 
     // The peer's rank takes three values, and differs from its world rank and from the caller's in some round.
     const auto& comms = lab.team.comms();
-    const std::array<Arguments, 4> all_arguments = {Arguments(lab, comms[0], Lab::neighbour, 0), Arguments(lab, comms[3], Lab::neighbour, 1),
-                                                    Arguments(lab, comms[4], Lab::neighbour, 2), Arguments(lab, comms[1], Lab::learner, 3)};
+    const std::array<Arguments, 4> all_arguments = {
+        Arguments(lab, comms[0], Lab::neighbour, 0), Arguments(lab, comms[3], Lab::neighbour, 1),
+        Arguments(lab, comms[4], Lab::neighbour, 2), Arguments(lab, comms[1], Lab::learner, 3)};
     let_children_inherit_everything();
     for (const Signature& signature : signatures) {
         std::vector<Sightings> rounds;
         for (const Arguments& arguments : all_arguments)
-            if (const Sightings seen = observe(signature, arguments); seen.count == seen.frames.size())
+            if (const Sightings seen = observe(signature, arguments); seen.count == seen.wanted)
                 rounds.push_back(seen);
         if (rounds.size() >= 3 && !record_places(lab, signature, rounds, 0))
             record_places(lab, signature, rounds, 1);

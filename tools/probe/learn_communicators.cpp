@@ -27,7 +27,9 @@ void learn_contexts(Layout& layout, const CommSamples& samples) {
             const uint64_t receive = sample.blob.at(at + width, width);
             const int handle = sample.comm->handle;
             return send % 16 == 0 && receive % 16 == 0 && (send != receive) == sample.is_inter() &&
-                   (handle == comm_world ? send == 0 : handle == comm_self ? send == 16 : send > 16);
+                   (handle == comm_world  ? send == 0
+                    : handle == comm_self ? send == 16
+                                          : send > 16);
         });
         if (offset) {
             layout.set(comm_context, offset);
@@ -40,12 +42,15 @@ void learn_contexts(Layout& layout, const CommSamples& samples) {
 /// ch3: a table of connections, which for each member holds the same pointer as the world's.
 bool learn_connections(Layout& layout, const CommSamples& samples) {
     constexpr int64_t table = 16;
-    const auto connections = [](const Blob& comm, int64_t offset) { return Blob(comm.pointer(offset), table + 8 * Team::size); };
+    const auto connections = [](const Blob& comm, int64_t offset) {
+        return Blob(comm.pointer(offset), table + 8 * Team::size);
+    };
     const auto lists = [&](const Blob& candidate, const Blob& world, const std::vector<int>& members) {
         return candidate.i32(8) == std::ssize(members) && !first_offset(0, std::ssize(members), 1, [&](int64_t rank) {
-            const Address connection = candidate.pointer(table + 8 * rank);
-            return Blob(connection, 8).size() == 0 || connection != world.pointer(table + int64_t{8} * members[static_cast<size_t>(rank)]);
-        });
+                   const Address connection = candidate.pointer(table + 8 * rank);
+                   return Blob(connection, 8).size() == 0 ||
+                          connection != world.pointer(table + int64_t{8} * members[static_cast<size_t>(rank)]);
+               });
     };
     const Offset main = common_offset(samples, 8, [&](const CommSample& sample, int64_t at) {
         return lists(connections(sample.blob, at), connections(samples.front().blob, at), sample.comm->peers());
@@ -54,9 +59,11 @@ bool learn_connections(Layout& layout, const CommSamples& samples) {
         return false;
     layout.set(connections_table, table);
     layout.set(comm_connections, main);
-    layout.set(comm_local_connections, common_offset(intercommunicators(samples), 8, [&](const CommSample& sample, int64_t at) {
-        return lists(connections(sample.blob, at), connections(samples.front().blob, *main), sample.comm->group);
-    }));
+    layout.set(comm_local_connections,
+               common_offset(intercommunicators(samples), 8, [&](const CommSample& sample, int64_t at) {
+                   return lists(connections(sample.blob, at), connections(samples.front().blob, *main),
+                                sample.comm->group);
+               }));
     return true;
 }
 
@@ -64,14 +71,15 @@ bool learn_connections(Layout& layout, const CommSamples& samples) {
 bool learn_maps(Layout& layout, const CommSamples& samples) {
     constexpr int32_t no_map = 11;
     const auto is_map = [](const Blob& comm, int64_t at, const std::vector<int>& members) {
-        return comm.i32(at) >= 0 && comm.i32(at) < no_map && comm.i32(at + 4) == 0 && comm.i32(at + 8) == std::ssize(members);
+        return comm.i32(at) >= 0 && comm.i32(at) < no_map && comm.i32(at + 4) == 0 &&
+               comm.i32(at + 8) == std::ssize(members);
     };
     const Offset local = common_offset(samples, 8, [&](const CommSample& sample, int64_t at) {
         return sample.is_inter() ? is_map(sample.blob, at, sample.comm->group) : sample.blob.i32(at) == no_map;
     });
-    const Offset main = common_offset(samples, 8, [&](const CommSample& sample, int64_t at) {
-        return is_map(sample.blob, at, sample.comm->peers());
-    }, local.value_or(0) - 64);
+    const Offset main = common_offset(
+        samples, 8, [&](const CommSample& sample, int64_t at) { return is_map(sample.blob, at, sample.comm->peers()); },
+        local.value_or(0) - 64);
     if (!local || !main || *main >= *local)
         return false;
     layout.set(comm_local_map, local);
@@ -85,20 +93,23 @@ void learn_groups(Layout& layout, const CommSamples& samples) {
     const auto is_group = [](const Blob& group, const std::vector<int>& members) {
         return Handle(static_cast<uint32_t>(group.i32(0))).is(Handle::group) && group.i32(8) == std::ssize(members);
     };
-    layout.set(comm_group, common_offset(samples, 8, [&](const CommSample& s, int64_t at) { return is_group(group_at(s, at), s.comm->group); }));
+    layout.set(comm_group, common_offset(samples, 8, [&](const CommSample& s, int64_t at) {
+                   return is_group(group_at(s, at), s.comm->group);
+               }));
     layout.set(comm_remote_group, common_offset(intercommunicators(samples), 8, [&](const CommSample& s, int64_t at) {
-        return is_group(group_at(s, at), s.comm->remote_group);
-    }));
+                   return is_group(group_at(s, at), s.comm->remote_group);
+               }));
     for (const CommSample& sample : samples) {
         const Blob group = group_at(sample, layout[comm_group]);
         const std::vector<int>& members = sample.comm->group;
         if (members.size() == Team::size && !layout.has(group_map))
             layout.set(group_map, first_offset(16, group.size(), 8, [&](int64_t at) {
-                const Blob table(group.pointer(at + 8), 8 * Team::size);
-                return group.at(at, 1) == 1 && !first_offset(0, Team::size, 1, [&](int64_t rank) {
-                    return table.u64(8 * rank) != static_cast<uint64_t>(members[static_cast<size_t>(rank)]);
-                });
-            }));
+                           const Blob table(group.pointer(at + 8), 8 * Team::size);
+                           return group.at(at, 1) == 1 && !first_offset(0, Team::size, 1, [&](int64_t rank) {
+                                      return table.u64(8 * rank) !=
+                                             static_cast<uint64_t>(members[static_cast<size_t>(rank)]);
+                                  });
+                       }));
     }
 }
 
@@ -115,7 +126,9 @@ void learn_communicators(Lab& lab) {
     lab.set_root(comm_pool, lab.comms.header());
     layout.set(pool_kind, lab.comms.kind_offset());
     layout.set(pool_direct, lab.comms.direct_offset());
-    layout.set(comm_name, common_offset(samples, 1, [](const CommSample& s, int64_t at) { return s.blob.has_text(at, s.comm->name); }));
+    layout.set(comm_name, common_offset(samples, 1, [](const CommSample& s, int64_t at) {
+                   return s.blob.has_text(at, s.comm->name);
+               }));
     layout.set(comm_rank, find_field(samples, 4, [](const CommSample& s) { return s.comm->rank; }));
     layout.set(comm_size, find_field(samples, 4, [](const CommSample& s) { return s.comm->group.size(); }));
     layout.set(comm_remote_size, find_field(samples, 4, [](const CommSample& s) { return s.comm->peers().size(); }));

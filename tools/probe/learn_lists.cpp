@@ -10,11 +10,10 @@ using enum Field;
 constexpr int small_message = 24;
 constexpr int large_message = 3 << 20;
 
-/// The one variable that points to a request, not counting the links in other requests.
+/// The one variable that points to a request, not counting its pool and the links in other requests.
 std::optional<Address> only_pointer_to(const Lab& lab, Address request) {
-    const auto found = lab.statics.all<uint64_t>([&](uint64_t value, Address place) {
-        return value == request.value() && !lab.requests.has_static_slot_at(place);
-    });
+    const auto found = lab.statics.all<uint64_t>(
+        [&](uint64_t value, Address place) { return value == request.value() && !lab.requests.owns(place); });
     return found.size() == 1 ? std::optional(address_of(found.front())) : std::nullopt;
 }
 
@@ -41,7 +40,8 @@ void learn_envelope(Lab& lab, const Samples& samples, Field tag, Field peer, Fie
     Layout& layout = lab.layout;
     layout.set(tag, find_field(samples, 4, tag_of));
     layout.set(peer, find_field(samples, peer_width, peer_of, layout[tag] - 8));
-    layout.set(context, find_field(samples, lab.context_width(), [&](const Sample& s) { return lab.context_of(*s.message.comm); }));
+    layout.set(context, find_field(samples, lab.context_width(),
+                                   [&](const Sample& s) { return lab.context_of(*s.message.comm); }));
 }
 
 struct Unexpected {
@@ -69,7 +69,8 @@ void learn_completions(Lab& lab) {
             wait(receive);
         }
     };
-    std::vector<int32_t*> counters = lab.statics.all<int32_t>([](int32_t /*value*/, Address /*place*/) { return true; });
+    std::vector<int32_t*> counters =
+        lab.statics.all<int32_t>([](int32_t /*value*/, Address /*place*/) { return true; });
     for (const int count : {50, 0, 130}) {
         std::vector<int64_t> before;
         before.reserve(counters.size());
@@ -99,28 +100,39 @@ void learn_ch3(Lab& lab, Samples receives, const std::vector<Lab::Arrival>& arri
 
     // The state word holds the type of request in bits 9-4, and the protocol in bits 1-0.
     const Blob synchronous = lab.post(lab.fresh(lab.team.comms().front(), Lab::neighbour), "Issend").blob;
-    const Blob large = lab.post(Team::message(lab.team.comms().front(), Lab::neighbour, 5, large_message, {type_byte, 1, 1, ""}), "Isend").blob;
+    const Blob large =
+        lab.post(Team::message(lab.team.comms().front(), Lab::neighbour, 5, large_message, {type_byte, 1, 1, ""}),
+                 "Isend")
+            .blob;
     layout.set(ch3_state, first_offset(layout[ch3_datatype], large.size(), 4, [&](int64_t at) {
-        return synchronous.i32(at) >> 4 == 3 && large.i32(at) >> 4 == 1 && (large.i32(at) & 3) == 2 && receives.front().blob.i32(at) == 0;
-    }));
+                   return synchronous.i32(at) >> 4 == 3 && large.i32(at) >> 4 == 1 && (large.i32(at) & 3) == 2 &&
+                          receives.front().blob.i32(at) == 0;
+               }));
 }
 
 void learn_extension(Lab& lab, const Samples& receives, const std::vector<Unexpected>& unexpected) {
     constexpr int64_t largest_extension = 1024;
     Layout& layout = lab.layout;
-    const auto extension = [&](const Blob& request, int64_t at) { return Blob(request.pointer(at), largest_extension); };
-    layout.set(generic_extension, common_offset(unexpected, 8, [&](const Unexpected& u, int64_t at) {
-        return extension(u.blob, at).find(u.arrival.sender_request).value_or(largest_extension) < 64;
-    }, layout[generic_twin]));
+    const auto extension = [&](const Blob& request, int64_t at) {
+        return Blob(request.pointer(at), largest_extension);
+    };
+    layout.set(generic_extension,
+               common_offset(
+                   unexpected, 8,
+                   [&](const Unexpected& u, int64_t at) {
+                       return extension(u.blob, at).find(u.arrival.sender_request).value_or(largest_extension) < 64;
+                   },
+                   layout[generic_twin]));
 
     const Blob synchronous = extension(unexpected[0].blob, layout[generic_extension]);
     const Blob large = extension(unexpected[1].blob, layout[generic_extension]);
     const Blob posted = extension(receives.front().blob, layout[generic_extension]);
     layout.set(extension_peer_request, synchronous.find(unexpected[0].arrival.sender_request));
     layout.set(extension_flags, first_offset(0, largest_extension, 8, [&](int64_t at) {
-        constexpr uint64_t other_flags = 0x179;
-        return (synchronous.u64(at) & ~other_flags & ~0x80) == 0x06 && (large.u64(at) & ~other_flags) == 0x84 && posted.u64(at) == 0;
-    }));
+                   constexpr uint64_t other_flags = 0x179;
+                   return (synchronous.u64(at) & ~other_flags & ~0x80) == 0x06 &&
+                          (large.u64(at) & ~other_flags) == 0x84 && posted.u64(at) == 0;
+               }));
 }
 
 void learn_generic(Lab& lab, const Samples& receives, const std::vector<Lab::Arrival>& arrivals) {
@@ -139,7 +151,8 @@ void learn_generic(Lab& lab, const Samples& receives, const std::vector<Lab::Arr
     // The type follows the twin from 4.1. Before that, is_local, which precedes it, has to do.
     const Sample remote = lab.post(lab.fresh(lab.team.comms().front(), Lab::strangers[0]), "Irecv");
     for (const int64_t at : {layout[generic_twin] - 8, layout[generic_twin] + 8})
-        if (remote.blob.i32(at) != 1 && std::all_of(receives.begin(), receives.end(), [&](const Sample& s) { return s.blob.i32(at) == 1; }))
+        if (remote.blob.i32(at) != 1 &&
+            std::all_of(receives.begin(), receives.end(), [&](const Sample& s) { return s.blob.i32(at) == 1; }))
             layout.set(generic_mark, at);
     cancel(remote.request);
 }
@@ -154,7 +167,9 @@ std::optional<Address> find_inbox(Lab& lab, const Comm& comm) {
     lab.team.meet_polling();
     std::vector<uint64_t*> queues;
     if (lab.is_learner())
-        queues = lab.statics.all<uint64_t>([&](uint64_t value, Address /*place*/) { return value % 64 == 0 && value >> 16 != 0 && is_empty(Address(value)); });
+        queues = lab.statics.all<uint64_t>([&](uint64_t value, Address /*place*/) {
+            return value % 64 == 0 && value >> 16 != 0 && is_empty(Address(value));
+        });
     lab.team.meet();
     if (lab.team.rank() == Lab::neighbour)
         mpi("Send", nullptr, 0, type_byte, comm.peer_of(Lab::learner), tag, comm.handle);
@@ -179,7 +194,8 @@ void learn_local_engine(Lab& lab) {
     std::vector<std::optional<Address>> inboxes;
     for (size_t index = 0; has_inboxes && index < 3; ++index)
         inboxes.push_back(find_inbox(lab, lab.team.comms()[index]));
-    const auto arrivals = lab.deliver(Lab::neighbour, {{small_message, "Issend"}, {large_message, "Isend"}, {small_message, "Issend"}});
+    const auto arrivals =
+        lab.deliver(Lab::neighbour, {{small_message, "Issend"}, {large_message, "Isend"}, {small_message, "Issend"}});
     if (!lab.is_learner() || (!lab.is_ch3() && !has_inboxes))
         return;
 
@@ -204,6 +220,8 @@ void learn_self(Lab& lab) {
     };
     const Samples receives = post_on_each("Irecv");
     lab.layout.set(self_tag, find_field(receives, 4, tag_of));
+    lab.layout.set(self_context,
+                   find_field(receives, 4, [&](const Sample& s) { return lab.context_of(*s.message.comm); }));
     lab.learn_data(receives, self_buffer, self_count, self_datatype);
     learn_link(lab, receives);
     lab.set_root(self_receives, head_of(lab, receives));

@@ -60,19 +60,26 @@ public:
         Samples strided;
         for (const Comm& comm : std::span(lab_.team.comms()).first(3)) {
             const Message like = lab_.fresh(comm, Lab::strangers[1]);
-            strided.push_back(lab_.post(Team::message(comm, Lab::strangers[1], like.tag, like.count, lab_.team.strided_type()), "Irecv"));
+            strided.push_back(lab_.post(
+                Team::message(comm, Lab::strangers[1], like.tag, like.count, lab_.team.strided_type()), "Irecv"));
         }
         const Samples plain = inside_ucx(contiguous);
         for (int64_t shift = 32; shift >= 16 && !layout_.has(ucx_receive_tag); --shift) {
             layout_.set(ucx_source_shift, shift);
-            set(ucx_receive_tag, find_field(plain, 8, [&](const Sample& s) { return envelope(lab_.context_of(*s.message.comm), peer_of(s), tag_of(s)); }));
+            set(ucx_receive_tag, find_field(plain, 8, [&](const Sample& s) {
+                    return envelope(lab_.context_of(*s.message.comm), peer_of(s), tag_of(s));
+                }));
         }
         set(ucx_receive_bytes, find_field(plain, 8, bytes_of));
 
         const Offset buffer = find_field(plain, 8, buffer_of);
-        const Offset form = common_offset(strided, 4, [&](const Sample& s, int64_t at) {
-            return s.blob.i32(at) == 1 && std::all_of(contiguous.begin(), contiguous.end(), [&](const Sample& c) { return c.blob.i32(at) == 0; });
-        }, layout_[ucx_handle]);
+        const Offset form = common_offset(
+            strided, 4,
+            [&](const Sample& s, int64_t at) {
+                return s.blob.i32(at) == 1 && std::all_of(contiguous.begin(), contiguous.end(),
+                                                          [&](const Sample& c) { return c.blob.i32(at) == 0; });
+            },
+            layout_[ucx_handle]);
         if (find_field(inside_ucx(strided), 8, buffer_of) == buffer) {
             set(ucx_receive_buffer, buffer);
         } else if (form) {
@@ -88,7 +95,8 @@ public:
         constexpr int64_t newest_unexpected = 48;
         constexpr int64_t link_in_descriptor = 16;
         const Address worker = Blob(lab_.anchor() + layout_[ucx_workers], 8).pointer(0);
-        const Blob descriptor(Blob(worker + layout_[ucx_matching] + newest_unexpected, 8).pointer(0) - link_in_descriptor, 128);
+        const Blob descriptor(
+            Blob(worker + layout_[ucx_matching] + newest_unexpected, 8).pointer(0) - link_in_descriptor, 128);
         layout_.set(ucx_header, descriptor.find(Address(envelope(0, Lab::strangers[0], arrival.tag))));
     }
 
@@ -103,8 +111,8 @@ public:
         }
         sends = inside_ucx(sends);
         set(ucx_send_tag, find_field(sends, 8, [&](const Sample& s) {
-            return envelope(lab_.context_of(*s.message.comm, comm_context), s.message.comm->rank, tag_of(s));
-        }));
+                return envelope(lab_.context_of(*s.message.comm, comm_context), s.message.comm->rank, tag_of(s));
+            }));
         learn_endpoints(sends);
 
         // Which protocols are in use can differ from one send to the next.
@@ -112,8 +120,8 @@ public:
         std::erase_if(newer, [](const Sample& s) { return (s.blob.i32(4) & uses_iterator) == 0; });
         std::erase_if(sends, [](const Sample& s) { return (s.blob.i32(4) & uses_iterator) != 0; });
         set(ucx_iterator_bytes, common_offset(newer, 8, [](const Sample& s, int64_t at) {
-            return s.blob.u64(at) == static_cast<uint64_t>(bytes_of(s)) && s.blob.u64(at + 16) == buffer_of(s);
-        }));
+                return s.blob.u64(at) == static_cast<uint64_t>(bytes_of(s)) && s.blob.u64(at + 16) == buffer_of(s);
+            }));
         set(ucx_send_bytes, find_field(sends, 8, bytes_of));
         set(ucx_send_buffer, find_field(sends, 8, buffer_of));
     }
@@ -123,12 +131,16 @@ private:
     bool find_handle(const Samples& receives) {
         const auto back_pointer = [](const Sample& s, int64_t at) {
             const Blob before(s.blob.pointer(at) - largest_ucx_request, largest_ucx_request);
-            return first_offset(8, largest_ucx_request, 8, [&](int64_t back) { return before.pointer(largest_ucx_request - back) == s.blob.address(); });
+            return first_offset(8, largest_ucx_request, 8, [&](int64_t back) {
+                return before.pointer(largest_ucx_request - back) == s.blob.address();
+            });
         };
         const Offset handle = common_offset(receives, 8, [&](const Sample& s, int64_t at) {
             const Offset back = back_pointer(s, at);
-            const bool in_a_request = Handle(static_cast<uint32_t>(Blob(s.blob.pointer(at), 4).i32(0))).is(Handle::request);
-            return back > 64 && !in_a_request && !s.blob.holds(s.blob.pointer(at) - s.blob.address(), 1) && back == back_pointer(receives.front(), at);
+            const bool in_a_request =
+                Handle(static_cast<uint32_t>(Blob(s.blob.pointer(at), 4).i32(0))).is(Handle::request);
+            return back > 64 && !in_a_request && !s.blob.holds(s.blob.pointer(at) - s.blob.address(), 1) &&
+                   back == back_pointer(receives.front(), at);
         });
         layout_.set(ucx_handle, handle);
         if (handle)
@@ -179,7 +191,8 @@ private:
         };
         const Address to_first = endpoint_to(Lab::strangers[0], 0);
         const auto table_of = [](Address tables, int64_t size) { return Blob(Blob(tables, 8).pointer(0), size); };
-        const auto root = lab_.statics.pointer_that([&](Address tables, Address /*place*/) { return table_of(tables, 64).find(to_first).has_value(); });
+        const auto root = lab_.statics.pointer_that(
+            [&](Address tables, Address /*place*/) { return table_of(tables, 64).find(to_first).has_value(); });
         if (!root)
             return;
         const Blob table = table_of(Blob(*root, 8).pointer(0), Team::size * largest_entry);
@@ -209,6 +222,10 @@ void learn_ucx(Lab& lab) {
     });
     const auto arrivals = lab.deliver(Lab::strangers[0], {{24, "Isend"}});
     on_learner(lab, [&] { ucx.learn_header(arrivals.front()); });
+    // Later experiments need the list of unexpected messages empty.
+    for (const Lab::Arrival& arrival : arrivals)
+        wait(Team::message(lab.team.comms().front(), Lab::strangers[0], arrival.tag, 24, {type_byte, 1, 1, ""})
+                 .post("Irecv"));
     on_learner(lab, [&] {
         if (lab.layout.has(ucx_workers))
             ucx.learn_sends();
@@ -223,8 +240,8 @@ void learn_libfabric(Lab& lab) {
     layout.set(ofi_context, find_field(receives, 4, [&](const Sample& s) { return lab.context_of(*s.message.comm); }));
     layout.set(ofi_datatype, find_field(receives, 4, [](const Sample& s) { return s.message.type.handle; }));
     layout.set(ofi_vector, common_offset(receives, 8, [](const Sample& s, int64_t at) {
-        return s.blob.u64(at) == buffer_of(s) && s.blob.u64(at + 8) == static_cast<uint64_t>(bytes_of(s));
-    }));
+                   return s.blob.u64(at) == buffer_of(s) && s.blob.u64(at + 8) == static_cast<uint64_t>(bytes_of(s));
+               }));
 }
 
 }  // namespace mqdump::probe

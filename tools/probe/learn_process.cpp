@@ -19,12 +19,13 @@ int answer_with(int32_t* variable, int32_t value, const char* inquiry) {
 
 void learn_state(Lab& lab) {
     constexpr int32_t largest_state = 4;
-    for (int32_t* variable : lab.statics.all<int32_t>([](int32_t value, Address /*place*/) { return value > 0 && value < largest_state; }))
+    for (int32_t* variable :
+         lab.statics.all<int32_t>([](int32_t value, Address /*place*/) { return value > 0 && value < largest_state; }))
         if (answer_with(variable, 0, "Initialized") == 0) {
             lab.set_root(init_state, address_of(variable));
             lab.layout.set(finalized_state, first_offset(1, largest_state + 1, 1, [&](int64_t value) {
-                return answer_with(variable, static_cast<int32_t>(value), "Finalized") != 0;
-            }));
+                               return answer_with(variable, static_cast<int32_t>(value), "Finalized") != 0;
+                           }));
         }
 }
 
@@ -32,7 +33,8 @@ void learn_thread_level(Lab& lab) {
     const int level = mpi_result("Query_thread");
     // MPI_Query_thread aborts if the state is wrong, so that variable is left alone.
     const Address state = lab.anchor() + lab.layout.find(init_state).value_or(0);
-    for (int32_t* variable : lab.statics.all<int32_t>([&](int32_t value, Address place) { return value == level && place != state; }))
+    for (int32_t* variable :
+         lab.statics.all<int32_t>([&](int32_t value, Address place) { return value == level && place != state; }))
         if (answer_with(variable, level + 1, "Query_thread") == level + 1)
             lab.set_root(thread_level, address_of(variable));
 }
@@ -41,11 +43,13 @@ void learn_thread_level(Lab& lab) {
 void learn_job_name(Lab& lab) {
     const auto is_name = [](Address text) { return Blob(text, 4).has_text(0, "kvs_"); };
     Offset member = -1;
-    auto root = lab.statics.pointer_that([&](Address value, Address /*place*/) { return is_name(value) && !lab.statics.contains(value); });
+    auto root = lab.statics.pointer_that(
+        [&](Address value, Address /*place*/) { return is_name(value) && !lab.statics.contains(value); });
     if (!root)
         root = lab.statics.pointer_that([&](Address value, Address /*place*/) {
             const Blob group(value, 64);
-            const Offset found = first_offset(0, group.size(), 8, [&](int64_t at) { return is_name(group.pointer(at)); });
+            const Offset found =
+                first_offset(0, group.size(), 8, [&](int64_t at) { return is_name(group.pointer(at)); });
             // Only the first is kept, so only the first may set the member.
             if (found && member == -1)
                 member = found;
@@ -59,7 +63,7 @@ void learn_job_name(Lab& lab) {
 void learn_host_map(Lab& lab) {
     lab.set_root(host_map, lab.statics.pointer_that([&](Address value, Address place) {
         const int64_t into_builtins = place - lab.builtin_comms();
-        if ((into_builtins >= 0 && into_builtins < 3 * lab.comms.stride()) || lab.comms.has_static_slot_at(place))
+        if ((into_builtins >= 0 && into_builtins < 3 * lab.comms.stride()) || lab.comms.owns(place))
             return false;
         const Blob map(value, 4 * Team::size);
         return !first_offset(0, Team::size, 1, [&](int64_t rank) { return map.i32(4 * rank) != rank % 2; });

@@ -18,7 +18,9 @@ void learn_datatypes(Lab& lab) {
         samples.push_back({&type, lab.datatypes.read(type.handle)});
     lab.set_root(datatype_pool, lab.datatypes.header());
     lab.layout.set(datatype_size, find_field(samples, 8, [](const TypeSample& s) { return s.type->size; }));
-    lab.layout.set(datatype_name, common_offset(samples, 1, [](const TypeSample& s, int64_t at) { return s.blob.has_text(at, s.type->name); }));
+    lab.layout.set(datatype_name, common_offset(samples, 1, [](const TypeSample& s, int64_t at) {
+                       return s.blob.has_text(at, s.type->name);
+                   }));
 }
 
 void free_all(Samples& samples) {
@@ -41,9 +43,10 @@ void learn_status_and_probe(Lab& lab) {
         wait(receive);
     }
     lab.layout.set(request_status, common_offset(finished, 4, [](const Sample& s, int64_t at) {
-        return s.blob.i32(at + status_field::count_low) == bytes_of(s) && s.blob.i32(at + status_field::source) == peer_of(s) &&
-               s.blob.i32(at + status_field::tag) == tag_of(s);
-    }));
+                       return s.blob.i32(at + status_field::count_low) == bytes_of(s) &&
+                              s.blob.i32(at + status_field::source) == peer_of(s) &&
+                              s.blob.i32(at + status_field::tag) == tag_of(s);
+                   }));
 
     const Message sent = lab.fresh(lab.team.comms().front(), Lab::learner);
     const Message room = Team::message(*sent.comm, Lab::learner, sent.tag, sent.count, sent.type);
@@ -67,10 +70,14 @@ void learn_requests(Lab& lab) {
 
     // Persistent requests name their communicator under every engine.
     Samples samples = lab.post_everywhere(Lab::neighbour, "Recv_init");
-    layout.set(request_comm, find_field(samples, 8, [&](const Sample& s) { return lab.read_comm(*s.message.comm).address().value(); }));
+    layout.set(request_comm, find_field(samples, 8, [&](const Sample& s) {
+                   return lab.read_comm(*s.message.comm).address().value();
+               }));
     // A request points to its own count of outstanding events.
     const Blob& first = samples.front().blob;
-    if (const Offset pointer = common_offset(samples, 8, [](const Sample& s, int64_t at) { return s.blob.holds(s.blob.pointer(at) - s.blob.address(), 4); }))
+    if (const Offset pointer = common_offset(samples, 8, [](const Sample& s, int64_t at) {
+            return s.blob.holds(s.blob.pointer(at) - s.blob.address(), 4);
+        }))
         layout.set(request_count, first.pointer(*pointer) - first.address());
     free_all(samples);
     learn_status_and_probe(lab);
@@ -125,7 +132,8 @@ void learn_partitioned(Lab& lab) {
     const Samples receives = sample_everywhere("Precv_init");
     const Samples sends = sample_everywhere("Psend_init");
 
-    const Message pair = Team::message(lab.team.comms().front(), Team::neighbour_of(lab.team.rank()), shared_tag, 1, {type_int, 4, 4, ""});
+    const Message pair = Team::message(lab.team.comms().front(), Team::neighbour_of(lab.team.rank()), shared_tag, 1,
+                                       {type_int, 4, 4, ""});
     const int request = pair.post_partitioned(lab.team.rank() < 2 ? "Precv_init" : "Psend_init", parts);
     if (lab.team.rank() == Lab::neighbour)
         lab.team.board()[0] = lab.requests.locate(request).address.value();
@@ -136,7 +144,8 @@ void learn_partitioned(Lab& lab) {
     layout.set(partitioned_parts, find_field(receives, 4, [](const Sample& /*any*/) { return parts; }));
     layout.set(partitioned_source, find_field(receives, 4, peer_of));
     layout.set(partitioned_tag, find_field(receives, 4, tag_of));
-    layout.set(partitioned_context, find_field(receives, lab.context_width(), [&](const Sample& s) { return lab.context_of(*s.message.comm); }));
+    layout.set(partitioned_context, find_field(receives, lab.context_width(),
+                                               [&](const Sample& s) { return lab.context_of(*s.message.comm); }));
     lab.learn_data(receives, partitioned_buffer, partitioned_count, partitioned_datatype);
     layout.set(partitioned_destination, find_field(sends, 4, peer_of, layout.find(partitioned_datatype).value_or(0)));
     for (int polls = 0; polls < 1000 && !layout.has(partitioned_peer_request); ++polls) {

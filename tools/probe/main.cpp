@@ -1,10 +1,12 @@
 // mqdump-probe learn|plant|idle SEED SECONDS LIBRARY...
 //
-// One rank of a four-rank job. It loads the libraries in order, of which the last is MPI. Each line that it prints for
-// mqdump starts with a mark, since the launcher and the libraries print too. It stays until it is killed, or for SECONDS.
+// One rank of a four-rank job. It loads the libraries, of which the last is MPI. Each line that it prints for
+// mqdump starts with a mark, since the launcher and the libraries print too. It stays until it is killed, or for
+// SECONDS.
 
 #include <iostream>
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -26,10 +28,24 @@ std::string library_version() {
     return text;
 }
 
-void start_mpi(std::span<char*> libraries) {
+/// Starts again with MPI's own libraries preloaded. They cannot be opened one by one: UCX's need each other.
+void preload(std::span<char*> arguments, std::span<char*> libraries) {
+    constexpr const char* done = "MQDUMP_PROBE_PRELOADED";
+    if (libraries.empty() || getenv(done) != nullptr)
+        return;
+    std::string list;
     for (const char* path : libraries)
-        if (mpi_library = dlopen(path, RTLD_LAZY | RTLD_GLOBAL); mpi_library == nullptr)
-            throw std::runtime_error(dlerror());
+        list += (std::strpbrk(path, " :") == nullptr ? path : "/proc/self/fd/" + std::to_string(open(path, O_RDONLY))) +
+                ' ';
+    setenv("LD_PRELOAD", list.c_str(), 1);
+    setenv(done, "1", 1);
+    execv("/proc/self/exe", arguments.data());
+    throw std::runtime_error("the probe cannot start itself again");
+}
+
+void start_mpi(const char* library) {
+    if (mpi_library = dlopen(library, RTLD_LAZY | RTLD_GLOBAL); mpi_library == nullptr)
+        throw std::runtime_error(dlerror());
     if (dlsym(mpi_library, "ompi_mpi_comm_world") != nullptr)
         throw std::runtime_error("it is Open MPI, not MPICH");
     // ch3 matches all messages in one place, and would only open sockets for nothing.
@@ -77,13 +93,15 @@ void run(std::span<char*> arguments) {
     const rlimit no_core{};
     setrlimit(RLIMIT_CORE, &no_core);
 
-    start_mpi(arguments.subspan(4));
+    preload(arguments, arguments.subspan(4, arguments.size() - 5));
+    start_mpi(arguments.back());
     Team team(std::stoull(arguments[2]));
     const std::string_view mode = arguments[1];
     if (mode == "learn")
         learn(team);
     if (mode == "plant")
-        for (const std::string& line : plant(team, find_function("Precv_init") != nullptr && getenv("MPIR_CVAR_NUM_CLIQUES") != nullptr))
+        for (const std::string& line :
+             plant(team, find_function("Precv_init") != nullptr && getenv("MPIR_CVAR_NUM_CLIQUES") != nullptr))
             say(line);
     say("ready " + std::to_string(team.rank()) + ' ' + std::to_string(getpid()));
     for (;;)

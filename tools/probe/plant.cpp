@@ -29,7 +29,8 @@ public:
             plant_receives(*comm);
         team_.meet_polling();
         for (const auto& [message, request] : sends_)
-            expect(message, mqs_pending_sends, request, is_complete(request) ? mqdump_state_complete : mqdump_state_pending);
+            expect(message, mqs_pending_sends, request,
+                   is_complete(request) ? mqdump_state_complete : mqdump_state_pending);
         team_.meet();
         return std::move(lines_);
     }
@@ -64,14 +65,16 @@ private:
 
     /// Both ends work out the same sends from the communicator's name, which the seed gave.
     std::vector<Send> sends_between(const Comm& comm, int sender, int receiver) const {
-        std::minstd_rand random(std::hash<std::string>()(comm.name) + static_cast<size_t>(sender * Team::size + receiver));
+        std::minstd_rand random(std::hash<std::string>()(comm.name) +
+                                static_cast<size_t>(sender * Team::size + receiver));
         const auto draw = [&](int low, int high) { return std::uniform_int_distribution(low, high)(random); };
         const int other = team_.rank() == sender ? receiver : sender;
         const auto send = [&](int tag, int count, const Type& type, const char* function) {
             return Send{Team::message(comm, other, tag, count, type), function};
         };
         // Tag 0 and size 0 are easily taken for "unset". The sizes cover whole, fragmented and rendezvous messages.
-        return {send(0, draw(0, 1) * 9, bytes_type, "Issend"), send(draw(1, 999), draw(1, 50), team_.contiguous_types()[2], "Isend"),
+        return {send(0, draw(0, 1) * 9, bytes_type, "Issend"),
+                send(draw(1, 999), draw(1, 50), team_.contiguous_types()[2], "Isend"),
                 send(draw(1000, 1999), draw(2100, 5000), int_type, draw(0, 1) == 0 ? "Isend" : "Issend"),
                 send(draw(2000, 2999), draw(40000, 50000), draw(0, 2) == 0 ? team_.strided_type() : int_type, "Isend")};
     }
@@ -109,9 +112,13 @@ private:
 
     void plant_receives(const Comm& comm) {
         const auto wanted = [&](int peer, const Type& type) {
-            return Team::message(comm, peer, team_.random(first_receive_tag, std::min(team_.largest_tag() - 1, 1 << 27)), team_.random(0, 9000), type);
+            return Team::message(comm, peer,
+                                 team_.random(first_receive_tag, std::min(team_.largest_tag() - 1, 1 << 27)),
+                                 team_.random(0, 9000), type);
         };
-        const auto receive = [&](const Message& message) { expect(message, mqs_pending_receives, message.post("Irecv"), mqdump_state_pending); };
+        const auto receive = [&](const Message& message) {
+            expect(message, mqs_pending_receives, message.post("Irecv"), mqdump_state_pending);
+        };
         for (const int peer : comm.peers()) {
             receive(wanted(peer, int_type));
             Message other = wanted(peer, team_.strided_type());
@@ -160,9 +167,9 @@ private:
                    : world_peer < 0 || world_peer % 2 == team_.rank() % 2              ? "host"
                                                                                        : "network";
         std::ostringstream line;
-        line << "operation " << team_.rank() << ' ' << message.comm->name << ' ' << path << ' ' << queue << ' ' << state << ' '
-             << static_cast<uint32_t>(request) << ' ' << std::max(message.peer, -1) << ' ' << world_peer << ' ' << message.tag << ' '
-             << message.bytes() << ' ' << address_of(message.buffer).value();
+        line << "operation " << team_.rank() << ' ' << message.comm->name << ' ' << path << ' ' << queue << ' ' << state
+             << ' ' << static_cast<uint32_t>(request) << ' ' << std::max(message.peer, -1) << ' ' << world_peer << ' '
+             << message.tag << ' ' << message.bytes() << ' ' << address_of(message.buffer).value();
         lines_.push_back(line.str());
     }
 

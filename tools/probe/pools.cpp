@@ -32,12 +32,16 @@ bool Pool::try_at(const Statics& statics, Address kind_place, Handle::Kind kind)
     const Blob after(kind_place, 1024);
     stride_ = after.i32(4);
     // 5.0's datatypes have no static slots.
-    if (const Address direct = after.pointer(direct_distance); stride_ < 32 || stride_ > 1 << 16 || (direct && !statics.contains(direct)))
+    if (const Address direct = after.pointer(direct_distance);
+        stride_ < 32 || stride_ > 1 << 16 || (direct && !statics.contains(direct)))
         return false;
 
-    const auto first_block = [&](int64_t offset) { return Blob(Blob(kind_place - offset + blocks_offset, 8).pointer(0), 8).pointer(0); };
+    const auto first_block = [&](int64_t offset) {
+        return Blob(Blob(kind_place - offset + blocks_offset, 8).pointer(0), 8).pointer(0);
+    };
     const Offset offset = first_offset(block_count_offset + 4, 64, 4, [&](int64_t candidate) {
-        return (kind_place - candidate).value() % 8 == 0 && handle_at(first_block(candidate)) == first_handle(Handle::indirect, kind) &&
+        return (kind_place - candidate).value() % 8 == 0 &&
+               handle_at(first_block(candidate)) == first_handle(Handle::indirect, kind) &&
                handle_at(first_block(candidate) + stride_) == first_handle(Handle::indirect, kind) + 1;
     });
     if (!offset)
@@ -46,9 +50,11 @@ bool Pool::try_at(const Statics& statics, Address kind_place, Handle::Kind kind)
     kind_offset_ = *offset;
     direct_offset_ = *offset + direct_distance;
     block_slots_ = 256;
-    while (block_slots_ < 4096 && handle_at(first_block(*offset) + block_slots_ * stride_) == first_handle(Handle::indirect, kind) + block_slots_)
+    while (block_slots_ < 4096 && handle_at(first_block(*offset) + block_slots_ * stride_) ==
+                                      first_handle(Handle::indirect, kind) + block_slots_)
         block_slots_ *= 2;
-    array_stride_ = first_offset(8, after.size(), 8, [&](int64_t distance) { return after.u64(distance) == after.u64(0); });
+    array_stride_ =
+        first_offset(8, after.size(), 8, [&](int64_t distance) { return after.u64(distance) == after.u64(0); });
     return true;
 }
 
@@ -79,10 +85,10 @@ Pool::Slot Pool::locate(int handle) const {
     throw std::runtime_error("a handle does not lead to an object");
 }
 
-bool Pool::has_static_slot_at(Address address) const {
+bool Pool::owns(Address address) const {
     const Blob header(header_, direct_offset_ + 12);
     const int64_t distance = address - header.pointer(direct_offset_);
-    return distance >= 0 && distance < header.i32(direct_offset_ + 8) * stride_;
+    return header.holds(address - header_, 1) || (distance >= 0 && distance < header.i32(direct_offset_ + 8) * stride_);
 }
 
 }  // namespace mqdump::probe

@@ -27,7 +27,8 @@ public:
     /// Throws if no live object has this handle.
     Slot locate(int handle) const;
     Blob read(int handle) const { return {locate(handle).address, stride_}; }
-    bool has_static_slot_at(Address address) const;
+    /// Whether the address is in the first header or its static slots.
+    bool owns(Address address) const;
 
 private:
     bool try_at(const Statics& statics, Address kind_place, Handle::Kind kind);

@@ -74,9 +74,12 @@ Offset common_offset(const std::vector<Sample>& samples, int64_t step, Fits fits
 template <class Sample, class Planted>
 Offset find_field(const std::vector<Sample>& samples, int64_t width, Planted planted, int64_t from = 0) {
     const uint64_t mask = width == 8 ? ~uint64_t{0} : (uint64_t{1} << 8 * width) - 1;
-    return common_offset(samples, width, [&](const Sample& sample, int64_t offset) {
-        return sample.blob.at(offset, width) == (static_cast<uint64_t>(std::invoke(planted, sample)) & mask);
-    }, from);
+    return common_offset(
+        samples, width,
+        [&](const Sample& sample, int64_t offset) {
+            return sample.blob.at(offset, width) == (static_cast<uint64_t>(std::invoke(planted, sample)) & mask);
+        },
+        from);
 }
 
 /// The MPI library's own variables.

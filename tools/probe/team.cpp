@@ -77,10 +77,12 @@ void Team::add_comm(std::vector<Comm>& list, int handle, std::vector<int> group,
 }
 
 int Team::split(const std::vector<std::vector<int>>& groups) {
-    const auto mine = std::find_if(groups.begin(), groups.end(), [&](const auto& group) { return index_in(group, rank_) >= 0; });
+    const auto mine =
+        std::find_if(groups.begin(), groups.end(), [&](const auto& group) { return index_in(group, rank_) >= 0; });
     const bool member = mine != groups.end();
-    const int handle = mpi_result("Comm_split", comm_world, member ? static_cast<int>(mine - groups.begin()) : mpi_undefined,
-                                  member ? index_in(*mine, rank_) : 0);
+    const int handle =
+        mpi_result("Comm_split", comm_world, member ? static_cast<int>(mine - groups.begin()) : mpi_undefined,
+                   member ? index_in(*mine, rank_) : 0);
     add_comm(comms_, handle, member ? *mine : std::vector<int>());
     return handle;
 }

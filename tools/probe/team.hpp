@@ -42,7 +42,9 @@ struct Message {
 
     int64_t bytes() const { return count * type.size; }
     /// Calls any function with the arguments of MPI_Isend.
-    int post(const char* function) const { return mpi_result(function, buffer, count, type.handle, peer, tag, comm->handle); }
+    int post(const char* function) const {
+        return mpi_result(function, buffer, count, type.handle, peer, tag, comm->handle);
+    }
     /// The same for MPI_Psend_init and MPI_Precv_init.
     int post_partitioned(const char* function, int parts) const {
         return mpi_result(function, buffer, parts, int64_t{count}, type.handle, peer, tag, comm->handle, info_null);
@@ -74,7 +76,9 @@ public:
     static Message message(const Comm& comm, int world_peer, int tag, int count, const Type& type);
 
     /// Meets the other ranks without calling MPI, so that no message moves.
-    void meet() { meet_while([] {}); }
+    void meet() {
+        meet_while([] {});
+    }
     /// Meets them while keeping MPI going.
     void meet_polling();
 

@@ -29,7 +29,8 @@ struct Box {
 
 class Picture {
 public:
-    explicit Picture(const Report& report) : report_(report), job_(report.job), box_of_(static_cast<size_t>(job_.size()), -1) {
+    explicit Picture(const Report& report)
+        : report_(report), job_(report.job), box_of_(static_cast<size_t>(job_.size()), -1) {
         const auto& findings = report.diagnosis.findings;
         const std::vector<Node> causes = findings.empty() ? std::vector<Node>() : findings[0].ranks;
         std::map<std::tuple<Node, bool, std::string>, int> indices;
@@ -40,8 +41,11 @@ public:
                 if (is_cause != pass_for_causes || !report.filter.shows(node))
                     continue;
                 const auto [call, place] = activity_of(report, node);
-                const bool alone = (is_cause ? causes.size() : static_cast<size_t>(job_.size()) + most_single_boxes / 2) <= most_single_boxes;
-                auto key = std::tuple(alone ? node : -1, is_cause, place.empty() ? call : fmt::format("{}\n{}", call, place));
+                const bool alone =
+                    (is_cause ? causes.size() : static_cast<size_t>(job_.size()) + most_single_boxes / 2) <=
+                    most_single_boxes;
+                auto key =
+                    std::tuple(alone ? node : -1, is_cause, place.empty() ? call : fmt::format("{}\n{}", call, place));
                 if (boxes_.size() >= most_boxes && !indices.contains(key))
                     key = {-1, is_cause, "(other places)"};
                 const auto [entry, is_new] = indices.try_emplace(key, boxes_.size());
@@ -54,12 +58,16 @@ public:
 
     std::string render() {
         text_ = fmt::format("digraph mqdump {{\n  label={};\n  labelloc=t;\n  fontname=Helvetica;\n  rankdir=LR;\n"
-                            "  node [shape=box, style=\"rounded,filled\", fillcolor=\"#f3f4f6\", color=\"#6b7280\", fontname=Helvetica, fontsize=11];\n"
+                            "  node [shape=box, style=\"rounded,filled\", fillcolor=\"#f3f4f6\", color=\"#6b7280\", "
+                            "fontname=Helvetica, fontsize=11];\n"
                             "  edge [fontname=Helvetica, fontsize=9, color=\"#374151\"];\n",
-                            as_label(report_.diagnosis.findings.empty() ? render_headline(report_) : report_.diagnosis.findings[0].headline));
+                            as_label(report_.diagnosis.findings.empty() ? render_headline(report_)
+                                                                        : report_.diagnosis.findings[0].headline));
         for (size_t i = 0; i < boxes_.size(); ++i)
-            text_ += fmt::format("  box{} [label={}, id=\"rank-{}\"{}];\n", i, as_label(rank_phrase(job_, boxes_[i].nodes) + '\n' + boxes_[i].activity),
-                                 boxes_[i].nodes.front(), boxes_[i].is_cause ? R"(, class="cause", fillcolor="#fee2e2", color="#b91c1c", penwidth=2)" : "");
+            text_ += fmt::format(
+                "  box{} [label={}, id=\"rank-{}\"{}];\n", i,
+                as_label(rank_phrase(job_, boxes_[i].nodes) + '\n' + boxes_[i].activity), boxes_[i].nodes.front(),
+                boxes_[i].is_cause ? R"(, class="cause", fillcolor="#fee2e2", color="#b91c1c", penwidth=2)" : "");
         add_waits();
         add_messages();
         return text_ + "}\n";
@@ -81,8 +89,9 @@ private:
             for (const Node node : awaited.ranks)
                 targets.insert(box_of_[static_cast<size_t>(node)]);
             for (const int to : targets)
-                add_arrow(from, to, fmt::format("label=\"{}\"{}", awaited.any_of ? "waits for any" : "waits for",
-                                                box.is_cause ? R"(, color="#b91c1c", fontcolor="#b91c1c", penwidth=2)" : ""));
+                add_arrow(from, to,
+                          fmt::format("label=\"{}\"{}", awaited.any_of ? "waits for any" : "waits for",
+                                      box.is_cause ? R"(, color="#b91c1c", fontcolor="#b91c1c", penwidth=2)" : ""));
         }
     }
 
@@ -91,8 +100,10 @@ private:
         for (const Rank& rank : job_.ranks())
             for (const Operation& operation : rank.operations) {
                 const auto peer = job_.peer_node(rank, operation);
-                if (peer && operation.queue == Queue::unexpected && operation.is_queued() && report_.filter.shows(rank, operation))
-                    tags[{box_of_[static_cast<size_t>(*peer)], box_of_[static_cast<size_t>(job_.node_of(rank))]}].push_back(operation.tag);
+                if (peer && operation.queue == Queue::unexpected && operation.is_queued() &&
+                    report_.filter.shows(rank, operation))
+                    tags[{box_of_[static_cast<size_t>(*peer)], box_of_[static_cast<size_t>(job_.node_of(rank))]}]
+                        .push_back(operation.tag);
             }
         for (const auto& [route, values] : tags)
             add_arrow(route.first, route.second,

@@ -45,11 +45,13 @@ void Filter::bind(const Job& job) {
         if (!range)
             throw Error("'{}' is not a rank or a range of ranks; write them like 0-3,7", printable(piece));
         for (Node node = 0; node < job.size(); ++node)
-            if (const auto [world, rank] = job.place_of(node); world == range->world && rank >= range->first && rank <= range->last)
+            if (const auto [world, rank] = job.place_of(node);
+                world == range->world && rank >= range->first && rank <= range->last)
                 chosen_[static_cast<size_t>(node)] = true;
     }
     if (!ranks.empty() && std::find(chosen_.begin(), chosen_.end(), true) == chosen_.end())
-        throw Error("the job has none of the ranks {}; it has {}", printable(ranks), counted(static_cast<size_t>(job.size()), "rank"));
+        throw Error("the job has none of the ranks {}; it has {}", printable(ranks),
+                    counted(static_cast<size_t>(job.size()), "rank"));
 
     if (!communicator)
         return;
@@ -62,7 +64,8 @@ void Filter::bind(const Job& job) {
             if (comm.role == Role::user && names.size() < most_names)
                 names.insert(quoted_name_of(comm));
         }
-    throw Error("no communicator is named \"{}\"; the job's include {}", printable(*communicator), fmt::join(names, ", "));
+    throw Error("no communicator is named \"{}\"; the job's include {}", printable(*communicator),
+                fmt::join(names, ", "));
 }
 
 bool Filter::shows(const Communicator& comm) const {

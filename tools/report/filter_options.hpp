@@ -9,9 +9,12 @@ namespace mqdump {
 /// The options that the command and gdb share.
 inline void add_filter_options(CLI::App& app, Filter& filter, bool& unfolded) {
     app.add_option("--ranks", filter.ranks, "List only these ranks, such as 0-3,7")->type_name("LIST");
-    app.add_option_function<std::string>("--comm", [&filter](const std::string& name) { filter.communicator = name; }, "List only this communicator")
+    app.add_option_function<std::string>(
+           "--comm", [&filter](const std::string& name) { filter.communicator = name; }, "List only this communicator")
         ->type_name("NAME");
-    app.add_option_function<int32_t>("--tag", [&filter](int32_t tag) { filter.tag = tag; }, "List only operations with this tag; -1 for MPI_ANY_TAG")
+    app.add_option_function<int32_t>(
+           "--tag", [&filter](int32_t tag) { filter.tag = tag; },
+           "List only operations with this tag; -1 for MPI_ANY_TAG")
         ->type_name("N");
     app.add_flag("--all", unfolded, "Fold nothing");
 }

@@ -35,15 +35,20 @@ Json page_data(const Report& report, std::string_view picture) {
     for (Node node = 0; node < job.size(); ++node) {
         const Rank* rank = job.at(node);
         const auto [call, place] = activity_of(report, node);
-        ranks.push_back({rank_list(job, {node}), strings(rank != nullptr ? printable(rank->process.host) : ""), rank != nullptr ? rank->process.pid : 0,
+        ranks.push_back({rank_list(job, {node}), strings(rank != nullptr ? printable(rank->process.host) : ""),
+                         rank != nullptr ? rank->process.pid : 0,
                          strings(place.empty() ? call : fmt::format("{} at {}", call, place))});
         if (rank == nullptr || !report.filter.shows(node))
             continue;
         for (const Operation& operation : rank->operations)
             if (report.filter.shows(*rank, operation))
-                operations.push_back({node, strings(name_of(rank->owner_of(operation))), strings(queue_name(operation)),
-                                      operation.peer == any ? any : job.peer_node(*rank, operation).value_or(unknown), operation.tag, operation.bytes,
-                                      strings(operation.count >= 0 && !operation.datatype.empty() ? fmt::format("{} x {}", operation.count, printable(operation.datatype)) : "")});
+                operations.push_back(
+                    {node, strings(name_of(rank->owner_of(operation))), strings(queue_name(operation)),
+                     operation.peer == any ? any : job.peer_node(*rank, operation).value_or(unknown), operation.tag,
+                     operation.bytes,
+                     strings(operation.count >= 0 && !operation.datatype.empty()
+                                 ? fmt::format("{} x {}", operation.count, printable(operation.datatype))
+                                 : "")});
     }
     Json findings = Json::array();
     for (const Finding& finding : report.diagnosis.findings)
@@ -69,7 +74,8 @@ std::string render_html(const Report& report, std::string_view picture) {
     for (const char c : page_data(report, picture).dump(-1, ' ', true, Json::error_handler_t::replace))
         data += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
     std::string page(page_html);
-    for (const auto& [slot, contents] : {std::pair<std::string_view, std::string_view>("/*SCRIPT*/", page_script), {"/*DATA*/", data}})
+    for (const auto& [slot, contents] :
+         {std::pair<std::string_view, std::string_view>("/*SCRIPT*/", page_script), {"/*DATA*/", data}})
         page.replace(page.find(slot), slot.size(), contents);
     return page;
 }

@@ -26,8 +26,11 @@ Json or_null(const std::string& text) {
 }
 
 Json describe(const Frame& frame) {
-    return {{"file", or_null(frame.file)}, {"line", frame.line > 0 ? Json(frame.line) : Json()}, {"function", or_null(frame.function)},
-            {"module", or_null(frame.module)}, {"offset", frame.offset}};
+    return {{"file", or_null(frame.file)},
+            {"line", frame.line > 0 ? Json(frame.line) : Json()},
+            {"function", or_null(frame.function)},
+            {"module", or_null(frame.module)},
+            {"offset", frame.offset}};
 }
 
 Json describe(const Rank& rank, const Thread& thread, const Call& call) {
@@ -47,22 +50,30 @@ Json describe(const Rank& rank, const Thread& thread, const Call& call) {
 void append(std::string& out, const Rank& rank, const Operation& operation) {
     constexpr std::array queues = {"send", "receive", "unexpected"};
     constexpr std::array states = {"pending", "matched", "complete", "cancelled", "inactive", "pending"};
-    constexpr std::pair<int, const char*> flags[] = {{mqdump_flag_synchronous, "synchronous"}, {mqdump_flag_persistent, "persistent"},
-                                                     {mqdump_flag_partitioned, "partitioned"}, {mqdump_flag_probed, "probed"},
+    constexpr std::pair<int, const char*> flags[] = {{mqdump_flag_synchronous, "synchronous"},
+                                                     {mqdump_flag_persistent, "persistent"},
+                                                     {mqdump_flag_partitioned, "partitioned"},
+                                                     {mqdump_flag_probed, "probed"},
                                                      {mqdump_flag_maybe_collective, "maybe_collective"}};
     const auto to = std::back_inserter(out);
     const auto number = [](int64_t value) { return value == unknown ? std::string("null") : fmt::to_string(value); };
-    const auto pointer = [](uint64_t value) { return value == 0 ? std::string("null") : fmt::format("\"{:#x}\"", value); };
+    const auto pointer = [](uint64_t value) {
+        return value == 0 ? std::string("null") : fmt::format("\"{:#x}\"", value);
+    };
 
     // A collective may travel on a communicator of MPICH's own, whose ranks mean nothing to the program.
     const Communicator& owner = rank.owner_of(operation);
-    const bool is_own = &owner == &rank.communicator_of(operation) || operation.world_peer < 0 || owner.peers() == nullptr;
+    const bool is_own =
+        &owner == &rank.communicator_of(operation) || operation.world_peer < 0 || owner.peers() == nullptr;
     const int32_t peer = is_own ? operation.peer : owner.peers()->rank_of(operation.world_peer).value_or(unknown);
 
-    fmt::format_to(to, R"({}{{"peer":{},"world_peer":{},"tag":{},"bytes":{},"count":{},"datatype":{},"buffer":{},"request":{},"status":"{}")",
-                   out.empty() ? "" : ",", number(peer), number(operation.world_peer), number(operation.tag), number(operation.bytes),
-                   number(operation.count), operation.datatype.empty() ? "null" : to_text(operation.datatype), pointer(operation.buffer),
-                   pointer(operation.request), states[static_cast<size_t>(operation.state)]);
+    fmt::format_to(
+        to,
+        R"({}{{"peer":{},"world_peer":{},"tag":{},"bytes":{},"count":{},"datatype":{},"buffer":{},"request":{},"status":"{}")",
+        out.empty() ? "" : ",", number(peer), number(operation.world_peer), number(operation.tag),
+        number(operation.bytes), number(operation.count),
+        operation.datatype.empty() ? "null" : to_text(operation.datatype), pointer(operation.buffer),
+        pointer(operation.request), states[static_cast<size_t>(operation.state)]);
     if (operation.peer_world != unknown)
         fmt::format_to(to, R"(,"peer_world":{})", operation.peer_world);
     if (!operation.is_queued())
@@ -91,7 +102,10 @@ public:
         Json findings = Json::array();
         for (const Finding& finding : diagnosis.findings)
             findings.push_back(describe_finding(finding));
-        out_ = opened({{"schema", schema}, {"verdict", name_of(diagnosis.verdict)}, {"findings", findings}, {"notes", diagnosis.notes}});
+        out_ = opened({{"schema", schema},
+                       {"verdict", name_of(diagnosis.verdict)},
+                       {"findings", findings},
+                       {"notes", diagnosis.notes}});
         out_ += ",\n\"ranks\":[";
         const char* separator = "\n";
         for (const Rank& rank : job_.ranks())
@@ -111,7 +125,9 @@ private:
             worlds.push_back(job_.place_of(node).first);
             ranks.push_back(job_.place_of(node).second);
         }
-        const std::string text = finding.details.empty() ? finding.headline : fmt::format("{}: {}", finding.headline, fmt::join(finding.details, "; "));
+        const std::string text = finding.details.empty()
+                                     ? finding.headline
+                                     : fmt::format("{}: {}", finding.headline, fmt::join(finding.details, "; "));
         return {{"kind", name_of(finding.kind)}, {"ranks", ranks}, {"worlds", worlds}, {"text", text}};
     }
 
@@ -119,7 +135,8 @@ private:
     Json index_of(const std::shared_ptr<const Group>& group) {
         if (!group)
             return {};
-        const std::string_view runs(reinterpret_cast<const char*>(group->runs().data()), group->runs().size() * sizeof(mqdump_run));
+        const std::string_view runs(reinterpret_cast<const char*>(group->runs().data()),
+                                    group->runs().size() * sizeof(mqdump_run));
         auto known = by_address_.find(group.get());
         if (known == by_address_.end()) {
             const auto [entry, is_new] = by_contents_.try_emplace(runs, by_contents_.size());
@@ -135,11 +152,17 @@ private:
     }
 
     void write_rank(const Rank& rank) {
-        constexpr std::array standings = {"unknown", "starting", "computing", "polling", "stopped", "starved", "moving", "blocked", "finalizing", "gone"};
+        constexpr std::array standings = {"unknown", "starting", "computing", "polling",    "stopped",
+                                          "starved", "moving",   "blocked",   "finalizing", "gone"};
         const Node node = job_.node_of(rank);
-        Json json = {{"rank", rank.rank}, {"world", rank.world}, {"host", or_null(rank.process.host)},
-                     {"pid", rank.process.pid > 0 ? Json(rank.process.pid) : Json()}, {"program", or_null(rank.process.program)},
-                     {"state", report_.diagnosis.is_stuck(node) ? "stuck" : standings[static_cast<size_t>(report_.diagnosis.waits.standing_of(node))]}};
+        Json json = {{"rank", rank.rank},
+                     {"world", rank.world},
+                     {"host", or_null(rank.process.host)},
+                     {"pid", rank.process.pid > 0 ? Json(rank.process.pid) : Json()},
+                     {"program", or_null(rank.process.program)},
+                     {"state", report_.diagnosis.is_stuck(node)
+                                   ? "stuck"
+                                   : standings[static_cast<size_t>(report_.diagnosis.waits.standing_of(node))]}};
         if (!rank.problem.empty())
             json[rank.communicators.empty() ? "error" : "warning"] = rank.problem;
         Json calls = rank.threads.empty() ? Json() : Json::array();
@@ -149,8 +172,11 @@ private:
                 calls.push_back(describe(rank, thread, *thread.call));
             if (report_.with_stacks) {
                 Json frames = Json::array();
-                std::transform(thread.frames.begin(), thread.frames.end(), std::back_inserter(frames), [](const Frame& frame) { return describe(frame); });
-                stacks.push_back({{"thread", thread.id}, {"helper", thread.activity == Activity::helper}, {"frames", std::move(frames)}});
+                std::transform(thread.frames.begin(), thread.frames.end(), std::back_inserter(frames),
+                               [](const Frame& frame) { return describe(frame); });
+                stacks.push_back({{"thread", thread.id},
+                                  {"helper", thread.activity == Activity::helper},
+                                  {"frames", std::move(frames)}});
             }
         }
         json["calls"] = std::move(calls);
@@ -181,14 +207,17 @@ private:
             const Communicator& owner = rank.owner_of(operation);
             if (!report_.filter.shows(rank, operation) || (operation.is_collective() && !operation.is_unfinished()))
                 continue;
-            append(owner.role == Role::orphan && !operation.is_unfinished() ? unplaced : lists[static_cast<size_t>(&owner - rank.communicators.data())][list_for(operation)],
+            append(owner.role == Role::orphan && !operation.is_unfinished()
+                       ? unplaced
+                       : lists[static_cast<size_t>(&owner - rank.communicators.data())][list_for(operation)],
                    rank, operation);
         }
         out_ += '[';
         const char* separator = "\n ";
         for (size_t i = 0; i < lists.size(); ++i) {
             const Communicator& comm = rank.communicators[i];
-            const bool is_empty = std::all_of(lists[i].begin(), lists[i].end(), [](const std::string& list) { return list.empty(); });
+            const bool is_empty =
+                std::all_of(lists[i].begin(), lists[i].end(), [](const std::string& list) { return list.empty(); });
             if (report_.filter.shows(comm) && (comm.role == Role::user || !is_empty)) {
                 out_ += std::exchange(separator, ",\n ");
                 write_communicator(comm, lists[i]);
@@ -200,8 +229,11 @@ private:
     void write_communicator(const Communicator& comm, const std::array<std::string, list_count>& lists) {
         constexpr std::array names = {"sends", "receives", "unexpected", "collective", "completed", "inactive"};
         const bool is_real = comm.role != Role::orphan;
-        Json json = {{"name", comm.name}, {"size", is_real ? Json(comm.size) : Json()}, {"rank", or_null(comm.rank)},
-                     {"id", is_real ? Json(comm.id) : Json()}, {"group", index_of(comm.group)}};
+        Json json = {{"name", comm.name},
+                     {"size", is_real ? Json(comm.size) : Json()},
+                     {"rank", or_null(comm.rank)},
+                     {"id", is_real ? Json(comm.id) : Json()},
+                     {"group", index_of(comm.group)}};
         if (comm.remote_group) {
             json["remote_size"] = comm.remote_group->size();
             json["remote_group"] = index_of(comm.remote_group);

@@ -53,13 +53,15 @@ std::string values_text(std::vector<int32_t> values, const std::function<std::st
 }
 
 std::string sizes_text(std::span<const Entry> entries) {
-    const auto [low, high] = std::minmax_element(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.operation->bytes < b.operation->bytes; });
+    const auto [low, high] = std::minmax_element(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
+        return a.operation->bytes < b.operation->bytes;
+    });
     const Operation& first = *entries.front().operation;
     if (low->operation->bytes != high->operation->bytes)
         return size_text(low->operation->bytes) + " to " + size_text(high->operation->bytes);
-    const bool has_type = first.count >= 0 && !first.datatype.empty() && std::all_of(entries.begin(), entries.end(), [&](const Entry& entry) {
-        return entry.operation->datatype == first.datatype;
-    });
+    const bool has_type = first.count >= 0 && !first.datatype.empty() &&
+                          std::all_of(entries.begin(), entries.end(),
+                                      [&](const Entry& entry) { return entry.operation->datatype == first.datatype; });
     return size_text(first.bytes) + (has_type ? fmt::format(" ({} x {})", first.count, printable(first.datatype)) : "");
 }
 
@@ -73,36 +75,49 @@ Row row_for(const Job& job, std::span<const Entry> entries) {
     bool same_remarks = true;
     for (const auto& [rank, operation] : entries) {
         ranks.push_back(job.node_of(*rank));
-        peers.push_back(operation->peer == any ? any : job.peer_node(*rank, *operation).value_or(operation->world_peer >= 0 && operation->world_peer < job.size() ? operation->world_peer : unknown));
+        peers.push_back(operation->peer == any
+                            ? any
+                            : job.peer_node(*rank, *operation)
+                                  .value_or(operation->world_peer >= 0 && operation->world_peer < job.size()
+                                                ? operation->world_peer
+                                                : unknown));
         tags.push_back(operation->tag);
         names.insert(rank->owner_of(*operation).name);
-        same_remarks &= std::tie(operation->flags, operation->state, operation->step) == std::tie(first.operation->flags, first.operation->state, first.operation->step);
+        same_remarks &= std::tie(operation->flags, operation->state, operation->step) ==
+                        std::tie(first.operation->flags, first.operation->state, first.operation->step);
     }
-    std::string peer_text = values_text(peers, [&](std::vector<Node> nodes) { return rank_list(job, std::move(nodes), 3); });
+    std::string peer_text =
+        values_text(peers, [&](std::vector<Node> nodes) { return rank_list(job, std::move(nodes), 3); });
     if (entries.size() == 1 && peers.front() == unknown && first.operation->peer >= 0)
         peer_text = fmt::format("? ({} there)", first.operation->peer);
-    return {rank_list(job, std::move(ranks), 3),
-            names.size() == 1 ? name_of(first.rank->owner_of(*first.operation)) : fmt::format("({} names)", names.size()),
-            queue_name(*first.operation),
-            peer_text,
-            first.operation->is_collective() ? "-" : values_text(std::move(tags), [](std::vector<int32_t> values) { return ranges(std::move(values), 3); }),
-            sizes_text(entries),
-            entries.size() > 1 ? std::to_string(entries.size()) : "",
-            same_remarks ? remarks_on(*first.operation) : ""};
+    return {
+        rank_list(job, std::move(ranks), 3),
+        names.size() == 1 ? name_of(first.rank->owner_of(*first.operation)) : fmt::format("({} names)", names.size()),
+        queue_name(*first.operation),
+        peer_text,
+        first.operation->is_collective()
+            ? "-"
+            : values_text(std::move(tags), [](std::vector<int32_t> values) { return ranges(std::move(values), 3); }),
+        sizes_text(entries),
+        entries.size() > 1 ? std::to_string(entries.size()) : "",
+        same_remarks ? remarks_on(*first.operation) : ""};
 }
 
 /// Groups in order of first appearance, which is matching order. None if there would be more than `limit`.
 std::optional<std::vector<std::vector<Entry>>> fold(const std::vector<Entry>& entries, Fold level, size_t limit) {
-    using Key = std::tuple<const Rank*, std::string_view, uint64_t, Queue, State, bool, int32_t, int32_t, int64_t, uint8_t>;
+    using Key =
+        std::tuple<const Rank*, std::string_view, uint64_t, Queue, State, bool, int32_t, int32_t, int64_t, uint8_t>;
     std::map<Key, size_t> indices;
     std::vector<std::vector<Entry>> groups;
     for (const Entry& entry : entries) {
         const Operation& operation = *entry.operation;
         const Communicator& comm = entry.rank->owner_of(operation);
         const auto below = [&]<class T>(Fold step, T value) { return level < step ? value : T(); };
-        const Key key(below(Fold::ranks, entry.rank), below(Fold::communicators, std::string_view(comm.name)), below(Fold::ranks, comm.id),
-                      operation.queue, operation.is_unfinished() && level >= Fold::peers ? State::pending : operation.state, operation.is_collective(),
-                      below(Fold::peers, operation.peer), below(Fold::tags, operation.tag), below(Fold::tags, operation.bytes), below(Fold::tags, operation.flags));
+        const Key key(below(Fold::ranks, entry.rank), below(Fold::communicators, std::string_view(comm.name)),
+                      below(Fold::ranks, comm.id), operation.queue,
+                      operation.is_unfinished() && level >= Fold::peers ? State::pending : operation.state,
+                      operation.is_collective(), below(Fold::peers, operation.peer), below(Fold::tags, operation.tag),
+                      below(Fold::tags, operation.bytes), below(Fold::tags, operation.flags));
         const size_t index = indices.try_emplace(key, groups.size()).first->second;
         if (index == groups.size() && groups.emplace_back().empty() && groups.size() > limit)
             return std::nullopt;
@@ -127,14 +142,16 @@ bool add_folded(std::vector<Row>& rows, const Job& job, const std::vector<Entry>
 std::string queue_name(const Operation& operation) {
     constexpr std::array queues = {"send", "receive", "unexpected"};
     constexpr std::array states = {"", "", "finished ", "cancelled ", "inactive ", ""};
-    return fmt::format("{}{}{}", states[static_cast<size_t>(operation.state)], operation.is_collective() ? "collective " : "",
-                       queues[static_cast<size_t>(operation.queue)]);
+    return fmt::format("{}{}{}", states[static_cast<size_t>(operation.state)],
+                       operation.is_collective() ? "collective " : "", queues[static_cast<size_t>(operation.queue)]);
 }
 
 std::string render_queues(const Report& report) {
     const Job& job = report.job;
     const auto& findings = report.diagnosis.findings;
-    const std::vector<Node> causes = !report.unfolded && !findings.empty() && findings[0].ranks.size() <= most_causes ? findings[0].ranks : std::vector<Node>();
+    const std::vector<Node> causes = !report.unfolded && !findings.empty() && findings[0].ranks.size() <= most_causes
+                                         ? findings[0].ranks
+                                         : std::vector<Node>();
 
     // The ranks at fault keep their detail, however many others there are. MPICH's own messages matter least.
     std::vector<Entry> of_causes;
@@ -145,11 +162,16 @@ std::string render_queues(const Report& report) {
         const Node node = job.node_of(rank);
         if (!report.filter.shows(node))
             continue;
-        sees_everything &= rank.phase != Phase::unread && std::all_of(rank.communicators.begin(), rank.communicators.end(), [](const Communicator& comm) { return comm.incomplete == 0; });
+        sees_everything &=
+            rank.phase != Phase::unread && std::all_of(rank.communicators.begin(), rank.communicators.end(),
+                                                       [](const Communicator& comm) { return comm.incomplete == 0; });
         const bool is_cause = std::binary_search(causes.begin(), causes.end(), node);
         for (const Operation& operation : rank.operations)
             if (report.filter.shows(rank, operation))
-                (operation.is_collective() && !report.unfolded ? collective : is_cause ? of_causes : of_others).push_back({&rank, &operation});
+                (operation.is_collective() && !report.unfolded ? collective
+                 : is_cause                                    ? of_causes
+                                                               : of_others)
+                    .push_back({&rank, &operation});
     }
 
     std::vector<Row> rows = {{"Rank", "Communicator", "Queue", "Peer", "Tag", "Size", "Count", "Remarks"}};
@@ -163,8 +185,10 @@ std::string render_queues(const Report& report) {
         add_folded(rows, job, collective, 2);
     }
     if (rows.size() == 1)
-        return sees_everything ? "No operations are pending.\n" : "No pending operation was seen, but some queues cannot be seen.\n";
-    return render_table(rows, report.coloured) + (folded ? "Rows are folded; --all, --ranks, --comm and --tag show more.\n" : "");
+        return sees_everything ? "No operations are pending.\n"
+                               : "No pending operation was seen, but some queues cannot be seen.\n";
+    return render_table(rows, report.coloured) +
+           (folded ? "Rows are folded; --all, --ranks, --comm and --tag show more.\n" : "");
 }
 
 }  // namespace mqdump

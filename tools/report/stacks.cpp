@@ -17,7 +17,8 @@ struct Branch {
 std::string label_of(const Frame& frame) {
     if (frame.file.empty())
         return frame.function.empty() ? place_of(frame) : printable(frame.function);
-    return frame.function.empty() ? place_of(frame) : fmt::format("{} at {}", printable(frame.function), place_of(frame));
+    return frame.function.empty() ? place_of(frame)
+                                  : fmt::format("{} at {}", printable(frame.function), place_of(frame));
 }
 
 /// Frames inside MPI differ from moment to moment as it polls, so the call stands for them.
@@ -39,16 +40,19 @@ void render(const Report& report, const Branch& branch, size_t depth, std::strin
     std::vector<std::pair<const std::string*, const Branch*>> children;
     for (const auto& [label, child] : branch.children)
         children.emplace_back(&label, &child);
-    std::stable_sort(children.begin(), children.end(), [](const auto& a, const auto& b) { return a.second->ranks.size() < b.second->ranks.size(); });
+    std::stable_sort(children.begin(), children.end(),
+                     [](const auto& a, const auto& b) { return a.second->ranks.size() < b.second->ranks.size(); });
     const size_t left_out = report.unfolded || children.size() <= most_branches ? 0 : children.size() - most_branches;
     if (left_out > 0)
-        children.erase(children.begin() + most_branches / 2, children.begin() + static_cast<ptrdiff_t>(most_branches / 2 + left_out));
+        children.erase(children.begin() + most_branches / 2,
+                       children.begin() + static_cast<ptrdiff_t>(most_branches / 2 + left_out));
 
     // Only a fork indents, so that deep stacks stay on the screen.
     for (const auto& [label, child] : children) {
         const bool forks = child->ranks != branch.ranks || children.size() > 1;
         if (forks)
-            text += fmt::format("{:{}}[{}]\n", "", 2 * depth, rank_list(report.job, child->ranks, report.unfolded ? SIZE_MAX : usual_range_count));
+            text += fmt::format("{:{}}[{}]\n", "", 2 * depth,
+                                rank_list(report.job, child->ranks, report.unfolded ? SIZE_MAX : usual_range_count));
         text += fmt::format("{:{}}{}\n", "", 2 * (depth + (forks ? 1 : 0)), *label);
         render(report, *child, depth + (forks ? 1 : 0), text);
     }

@@ -9,7 +9,8 @@ namespace mqdump {
 namespace {
 
 size_t characters_in(std::string_view utf8) {
-    return static_cast<size_t>(std::count_if(utf8.begin(), utf8.end(), [](char byte) { return (byte & 0xc0) != 0x80; }));
+    return static_cast<size_t>(
+        std::count_if(utf8.begin(), utf8.end(), [](char byte) { return (byte & 0xc0) != 0x80; }));
 }
 
 }  // namespace
@@ -24,7 +25,8 @@ std::string render_table(const std::vector<Row>& rows, bool coloured) {
     for (auto row = rows.begin() + 1; row != rows.end(); ++row)
         for (size_t column = 0; column < widths.size(); ++column)
             if (!(*row)[column].empty())
-                widths[column] = std::max({widths[column], characters_in((*row)[column]), characters_in(rows.front()[column])});
+                widths[column] =
+                    std::max({widths[column], characters_in((*row)[column]), characters_in(rows.front()[column])});
 
     std::string text;
     for (const Row& row : rows) {

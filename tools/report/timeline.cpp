@@ -20,7 +20,8 @@ constexpr size_t most_rows = 20;
 double Timeline::Track::growth(size_t queue) const {
     if (recent.size() < 2 || recent.front().second[queue] < 0 || recent.back().second[queue] < 0)
         return 0;
-    return static_cast<double>(recent.back().second[queue] - recent.front().second[queue]) / (recent.back().first - recent.front().first);
+    return static_cast<double>(recent.back().second[queue] - recent.front().second[queue]) /
+           (recent.back().first - recent.front().first);
 }
 
 void Timeline::add(const Job& job, double seconds) {
@@ -29,7 +30,8 @@ void Timeline::add(const Job& job, double seconds) {
     for (const Rank& rank : job.ranks()) {
         Track& track = tracks_[{rank.world, rank.rank}];
         if (track.name.empty() || track.host.empty())
-            std::tie(track.name, track.host) = std::pair(rank_list(job, {job.node_of(rank)}), printable(rank.process.host));
+            std::tie(track.name, track.host) =
+                std::pair(rank_list(job, {job.node_of(rank)}), printable(rank.process.host));
         track.gone = rank.phase == Phase::gone;
         const Call* call = main_call_of(rank);
         track.samples += rank.threads.empty() ? 0 : 1;
@@ -45,8 +47,9 @@ void Timeline::add(const Job& job, double seconds) {
         for (const Operation& operation : rank.operations)
             depths[static_cast<size_t>(operation.queue)] += operation.is_queued() ? 1 : 0;
         for (size_t queue = 0; queue < depths.size(); ++queue)
-            if (rank.communicators.empty() || !std::all_of(rank.communicators.begin(), rank.communicators.end(),
-                                                           [&](const Communicator& comm) { return comm.sees_all(static_cast<Queue>(queue)); }))
+            if (rank.communicators.empty() ||
+                !std::all_of(rank.communicators.begin(), rank.communicators.end(),
+                             [&](const Communicator& comm) { return comm.sees_all(static_cast<Queue>(queue)); }))
                 depths[queue] = unknown;
         if (for_trace_ && (track.changes.empty() || track.changes.back().second != depths))
             track.changes.emplace_back(seconds, depths);
@@ -64,35 +67,50 @@ std::string Timeline::render_table(bool coloured, bool unfolded) const {
         mean_share += track.share() / static_cast<double>(tracks_.size());
     }
     // The one that the others wait for is the one that is seldom in MPI.
-    const auto straggles = [&](const Track& track) { return track.samples >= 8 && mean_share > 0.4 && track.share() < mean_share / 3; };
+    const auto straggles = [&](const Track& track) {
+        return track.samples >= 8 && mean_share > 0.4 && track.share() < mean_share / 3;
+    };
     if (!unfolded && shown.size() > most_rows) {
-        const auto interest = [&](const Track* track) { return std::tuple(straggles(*track), track->growth(2), track->recent.back().second[2], -track->share()); };
-        std::stable_sort(shown.begin(), shown.end(), [&](const Track* a, const Track* b) { return interest(a) > interest(b); });
+        const auto interest = [&](const Track* track) {
+            return std::tuple(straggles(*track), track->growth(2), track->recent.back().second[2], -track->share());
+        };
+        std::stable_sort(shown.begin(), shown.end(),
+                         [&](const Track* a, const Track* b) { return interest(a) > interest(b); });
         shown.resize(most_rows);
     }
 
     std::vector<Row> rows = {{"Rank", "Now in", "At", "In MPI", "Sends", "Receives", "Unexpected", "Remarks"}};
     for (const Track* track : shown) {
         const Span& now = track->spans.back();
-        Row& row = rows.emplace_back(Row{track->name, track->gone ? "(gone)" : now.call.empty() ? "(outside MPI)" : now.call, now.place,
-                                         track->samples == 0 ? "?" : fmt::format("{:.0f}%", 100 * track->share())});
+        Row& row =
+            rows.emplace_back(Row{track->name,
+                                  track->gone        ? "(gone)"
+                                  : now.call.empty() ? "(outside MPI)"
+                                                     : now.call,
+                                  now.place, track->samples == 0 ? "?" : fmt::format("{:.0f}%", 100 * track->share())});
         for (size_t queue = 0; queue < queue_names.size(); ++queue) {
             const int64_t depth = track->recent.back().second[queue];
             const double growth = track->growth(queue);
-            row.push_back(depth < 0 ? "?" : std::abs(growth) < 1 ? std::to_string(depth) : fmt::format("{} ({:+.0f}/s)", depth, growth));
+            row.push_back(depth < 0              ? "?"
+                          : std::abs(growth) < 1 ? std::to_string(depth)
+                                                 : fmt::format("{} ({:+.0f}/s)", depth, growth));
         }
         const bool floods = track->growth(2) >= 1 && track->recent.back().second[2] >= 16;
-        row.push_back(fmt::format("{}{}{}", straggles(*track) ? "straggler" : "", straggles(*track) && floods ? ", " : "", floods ? "unexpected queue growing" : ""));
+        row.push_back(fmt::format("{}{}{}", straggles(*track) ? "straggler" : "",
+                                  straggles(*track) && floods ? ", " : "", floods ? "unexpected queue growing" : ""));
     }
-    return fmt::format("{}, sampled {} in {:.1f} s{}\n\n{}", counted(tracks_.size(), "rank"), counted(looks_, "time"), seconds_,
-                       shown.size() < tracks_.size() ? fmt::format("; the {} that stand out most", shown.size()) : "", mqdump::render_table(rows, coloured));
+    return fmt::format("{}, sampled {} in {:.1f} s{}\n\n{}", counted(tracks_.size(), "rank"), counted(looks_, "time"),
+                       seconds_,
+                       shown.size() < tracks_.size() ? fmt::format("; the {} that stand out most", shown.size()) : "",
+                       mqdump::render_table(rows, coloured));
 }
 
 std::string Timeline::render_trace(double end) const {
     using Json = nlohmann::json;
     const auto microseconds = [](double seconds) { return static_cast<int64_t>(seconds * 1e6); };
-    std::string text = R"({"displayTimeUnit":"ms","otherData":{"note":"Calls are sampled: each lasts until a sample shows another, )"
-                       R"(and short ones are missed."},"traceEvents":[)";
+    std::string text =
+        R"({"displayTimeUnit":"ms","otherData":{"note":"Calls are sampled: each lasts until a sample shows another, )"
+        R"(and short ones are missed."},"traceEvents":[)";
     const char* separator = "\n";
     int process = 0;
     const auto add_event = [&](const char* phase, const std::string& name, Json event) {
@@ -106,8 +124,11 @@ std::string Timeline::render_trace(double end) const {
         add_event("M", "thread_name", {{"args", {{"name", "MPI calls (sampled)"}}}});
         for (auto span = track.spans.begin(); span != track.spans.end(); ++span)
             if (const int64_t start = microseconds(span->start); !span->call.empty())
-                add_event("X", span->call, {{"cat", "sampled"}, {"ts", start}, {"args", {{"at", span->place}}},
-                                            {"dur", microseconds(span + 1 == track.spans.end() ? end : (span + 1)->start) - start}});
+                add_event("X", span->call,
+                          {{"cat", "sampled"},
+                           {"ts", start},
+                           {"args", {{"at", span->place}}},
+                           {"dur", microseconds(span + 1 == track.spans.end() ? end : (span + 1)->start) - start}});
         for (const auto& [seconds, depths] : track.changes) {
             Json counters = Json::object();
             for (size_t queue = 0; queue < depths.size(); ++queue)

@@ -40,7 +40,9 @@ private:
         std::vector<std::pair<double, Depths>> changes;
         std::deque<std::pair<double, Depths>> recent;
 
-        double share() const { return static_cast<double>(samples_in_mpi) / static_cast<double>(std::max<size_t>(samples, 1)); }
+        double share() const {
+            return static_cast<double>(samples_in_mpi) / static_cast<double>(std::max<size_t>(samples, 1));
+        }
         double growth(size_t queue) const;
     };
 

@@ -1,0 +1,192 @@
+"""Verdicts on jobs that are stuck, and on jobs that only look it."""
+
+import os
+import re
+import signal
+import time
+
+import pytest
+from builds import CH3_DEBUGINFO, CH3_OPTIMISED, CONDA, DEBIAN, ENGINES, OFI_DEBUGINFO, ROOT, STOCK, on
+from jobs import Job, cause, communicator, envelopes, kernel_writes_cores, mqdump, report, state_of, wait_until
+
+SCENARIOS = re.findall(r"SCENARIO\((?!name)(\w+)\)", (ROOT / "fixtures/hangs.c").read_text())
+LOOKS = int(os.environ.get("MQDUMP_LOOKS", "1000"))
+
+
+def line_of(source, marker):
+    lines = (ROOT / "fixtures" / source).read_text().splitlines()
+    (number,) = [index + 1 for index, line in enumerate(lines) if marker in line]
+    return number
+
+
+def settled(job, expected, **options):
+    """Ranks say that they are ready just before they block, so the first looks may find them on their way."""
+    deadline = time.monotonic() + 3
+    while cause_or_verdict(document := report(job.pid, **options)) != expected and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return document
+
+
+def cause_or_verdict(document):
+    return cause(document) if document["findings"] else document["verdict"]
+
+
+def from_one_look(expected):
+    return (expected[0].replace("deadlock", "likely_deadlock"), *expected[1:])
+
+
+def expectation(job):
+    (truth,) = job.truth(0)
+    return truth["verdict"], truth["kind"], truth["ranks"]
+
+
+@on(*ENGINES)
+@pytest.mark.parametrize("scenario", [each for each in SCENARIOS if each not in ("rank_died", "stopped_rank")])
+def test_verdict_kind_and_ranks(build, scenario):
+    with Job(build, "hangs", scenario) as job:
+        expected = expectation(job)
+        settled(job, from_one_look(expected))
+        document = report(job.pid, confirm=0.1)
+        assert cause_or_verdict(document) == expected, document["findings"]
+        path = {"PATH": f"{build.prefix}/bin:{os.environ['PATH']}"}
+        assert cause_or_verdict(report(job.cores(), env=path)) == from_one_look(expected)
+
+
+@on(*STOCK[1:], CH3_DEBUGINFO, CH3_OPTIMISED, OFI_DEBUGINFO)
+@pytest.mark.parametrize("scenario", ["wrong_tag", "waitall_with_a_live_peer", "different_communicators", "posted_ahead"])
+def test_every_build_is_diagnosed(build, scenario):
+    with Job(build, "hangs", scenario) as job:
+        settled(job, from_one_look(expectation(job)))
+        assert cause_or_verdict(report(job.pid, confirm=0.1)) == expectation(job)
+
+
+@on(*ENGINES)
+@pytest.mark.parametrize("crashes", [True, False], ids=["crashes_in_a_script", "exits"])
+def test_a_rank_that_died(build, crashes):
+    options = {"wrapper": ["sh", "-c", '"$@"; exec sleep 100', "sh"], "env": {"FIXTURE_ABORT": "1"}} if crashes else {}
+    has_core = crashes and kernel_writes_cores()
+    with Job(build, "hangs", "rank_died", **options) as job:
+        if has_core:
+            job.dump_core(1, lambda: job.tell("go"))
+        job.tell("go")
+        wait_until(lambda: state_of(job.pids[1]) in (None, "Z"), "rank 1 to die")
+        settled(job, from_one_look(expectation(job)))
+        assert cause(report(job.pid, confirm=0.1)) == expectation(job)
+        assert mqdump("capture", job.pid, "-o", job.folder / "snapshot").returncode == 0
+        assert cause(report(job.folder / "snapshot")) == from_one_look(expectation(job))
+        cores = job.cores()
+        if has_core:
+            assert cause(report(cores)) == from_one_look(expectation(job))
+            (cores / "core.1").unlink()
+        # Without its core, nothing says what became of it.
+        assert report(cores)["verdict"] == "unknown"
+
+
+@on(*ENGINES)
+def test_a_stopped_rank_is_not_deadlocked_and_stays_stopped(build):
+    with Job(build, "hangs", "stopped_rank") as job:
+        settled(job, ("likely_deadlock", "wait_cycle", [0, 1]))
+        os.kill(job.pids[1], signal.SIGSTOP)
+        wait_until(lambda: state_of(job.pids[1]) == "T", "rank 1 to stop")
+        assert cause(report(job.pid, confirm=0.2)) == expectation(job)
+        wait_until(lambda: state_of(job.pids[1]) == "T", "rank 1 to be stopped again", 1)
+        os.kill(job.pids[1], signal.SIGCONT)
+        assert report(job.pid, confirm=0.2)["verdict"] == "deadlock"
+
+
+@on(*ENGINES)
+@pytest.mark.parametrize("loop", ["pingpong", "allreduce", "halo"])
+def test_a_working_job_is_never_deadlocked(build, loop):
+    """Four ranks on however few cores. The looks are shared out among the builds and loops."""
+    with Job(build, "healthy", loop, env={"FIXTURE_SECONDS": "600"}) as job:
+        verdicts = {report(job.pid, confirm=1)["verdict"] for _ in range(-(-LOOKS // 9))}
+        assert verdicts <= {"running", "waiting"}
+        if loop != "pingpong":
+            job.finish()
+
+
+@on(CONDA["4.1.2"], CONDA["5.0.2"])
+def test_libfabric_over_tcp(build):
+    network = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
+    with Job(build, "healthy", "pingpong", env=network) as job:
+        assert {report(job.pid, confirm=1)["verdict"] for _ in range(10)} <= {"running", "waiting"}
+    with Job(build, "hangs", "receive_ring", env=network) as job:
+        settled(job, from_one_look(expectation(job)))
+        assert cause(report(job.pid, confirm=0.2)) == expectation(job)
+
+
+@on(*ENGINES)
+def test_calls_have_their_place_and_blocking_ones_their_operation(build):
+    with Job(build, "hangs", "wrong_communicator") as job:
+        ranks = settled(job, from_one_look(expectation(job)))["ranks"]
+    calls = [(call["name"], os.path.basename(call["file"]), call["line"]) for rank in ranks for call in rank["calls"]]
+    victim = ("MPI_Barrier", "hangs.c", line_of("hangs.c", "the victims"))
+    assert calls == [
+        ("MPI_Send", "hangs.c", line_of("hangs.c", "MPI_Send(room(4UL")),
+        ("MPI_Recv", "hangs.c", line_of("hangs.c", "the receive")),
+        victim,
+        victim,
+    ]
+    assert envelopes(communicator(ranks[0], "reversed")["sends"]) == [(2, 1, 0, 4 << 20)]
+    assert envelopes(communicator(ranks[1], "reversed")["unexpected"]) == [(3, 0, 0, 4 << 20)]
+    assert envelopes(communicator(ranks[1], "MPI_COMM_WORLD")["receives"]) == [(0, 0, 0, 4)]
+    world = communicator(ranks[2], "MPI_COMM_WORLD")
+    assert world["sends"] == world["receives"] == world["unexpected"] == []
+    assert {each["name"] for each in world["collective"]} == {"Barrier"}
+
+
+@on(DEBIAN)
+@pytest.mark.parametrize("source", ["wrong_tag.f90", "wrong_tag.cpp"])
+def test_fortran_and_cpp(build, source):
+    with Job(build, source, ranks=2) as job:
+        document = settled(job, ("likely_deadlock", "tag_mismatch", [0, 1]))
+    assert cause(document) == ("likely_deadlock", "tag_mismatch", [0, 1])
+    calls = [(call["name"], os.path.basename(call["file"]), call["line"]) for rank in document["ranks"] for call in rank["calls"]]
+    assert calls == [("MPI_Barrier", source, line_of(source, "the barrier")), ("MPI_Waitall", source, line_of(source, "the wait"))]
+    assert envelopes(communicator(document["ranks"][1], "MPI_COMM_WORLD")["receives"]) == [(0, 0, 6, 24)]
+
+
+@on(DEBIAN, CONDA["4.3.2"])
+@pytest.mark.parametrize("flags", [["-s"], ["-g0", "-fno-plt"], ["-g0", "-fcf-protection", "-Wl,-z,ibtplt"]], ids=str)
+def test_a_program_without_debug_information(build, flags, tmp_path):
+    """In 4.3.2 a tail call takes MPI_Waitall off the stack."""
+    with Job(build, build.compile(ROOT / "fixtures/hangs.c", tmp_path / "bare", *flags), "waitall_ring") as job:
+        document = settled(job, from_one_look(expectation(job)))
+    (call,) = document["ranks"][0]["calls"]
+    assert (call["name"], call["file"], call["module"]) == ("MPI_Waitall", None, "bare")
+    assert call["function"] == (None if flags == ["-s"] else "waitall_ring")
+
+
+def test_the_text_report_gives_the_cause_first():
+    with Job(DEBIAN, "hangs", "wrong_tag") as job:
+        settled(job, from_one_look(expectation(job)))
+        done = mqdump(job.pid, "--stacks", "--confirm", "0.1")
+    receive = f"hangs.c:{line_of('hangs.c', 'the receive')}"
+    assert done.returncode == 1
+    assert done.stdout.splitlines()[1:5] == [
+        "",
+        "Tag mismatch between ranks 1 and 3",
+        f'  rank 1 waits in MPI_Recv at {receive} for tag 0 from rank 3 on "grid"',
+        "  rank 3 has sent it tag 1000 there (4 bytes), which nothing receives",
+    ]
+    assert re.match(r"Deadlock in \S+hangs: 4 ranks on 1 host, no progress in 0.1 s\n", done.stdout)
+    assert re.search(r"\n0,2 +MPI_Barrier +hangs.c:\d+ +ranks 1,3\n", done.stdout)
+    assert re.search(rf"\[1,3\]\n.*main at hangs.c:\d+\n.* at {receive}\n +MPI_Recv\n", done.stdout, re.DOTALL)
+
+
+@pytest.mark.parametrize(("scenario", "words"), [("never_started", "is MPI_Start missing?"), ("polling", "polling with MPI_Test")])
+def test_hints(scenario, words):
+    with Job(DEBIAN, "hangs", scenario) as job:
+        assert words in settled(job, from_one_look(expectation(job)))["findings"][0]["text"]
+
+
+def test_a_rank_that_was_not_read_is_not_deadlocked():
+    with Job(DEBIAN, "hangs", "send_ring") as job:
+        settled(job, from_one_look(expectation(job)))
+        assert report(*job.pids[:3], confirm=0.1)["verdict"] == "unknown"
+        assert report(*job.pids, confirm=0.1)["verdict"] == "deadlock"
+
+
+def test_nothing_blocked_means_no_wait():
+    with Job(DEBIAN, "planted", 1) as job:
+        assert report(job.pid, confirm=3600, timeout=60)["verdict"] == "running"
