@@ -136,6 +136,10 @@ private:
 
     int32_t inferior_of(const std::vector<std::string>& words) {
         const Job job = look(true, false, false);
+        // Before MPI_Init, only a launcher can have given a process a rank.
+        if (std::all_of(job.ranks().begin(), job.ranks().end(),
+                        [](const Rank& rank) { return rank.process.launcher_rank == unknown; }))
+            job.require_readable();
         std::vector<Node> nodes;
         for (const Rank& rank : job.ranks()) {
             nodes.push_back(job.node_of(rank));
@@ -144,8 +148,6 @@ private:
                     if (inferior->name() == rank.source)
                         return key.first;
         }
-        if (nodes.empty())
-            job.require_readable();
         throw Error("give one rank that gdb is attached to; it has {}", rank_phrase(job, nodes));
     }
 

@@ -45,11 +45,21 @@ def enter(number: int) -> None:
         next(each for each in gdb.inferiors() if each.num == number).threads()[-1].switch()
 
 
+def selected_frame() -> gdb.Frame | None:
+    try:
+        return gdb.selected_frame()
+    except gdb.error:
+        return None
+
+
+def quietly(command: str) -> None:
+    capture(f"with suppress-cli-notifications on -- {command}")
+
+
 @contextlib.contextmanager
 def borrowed_gdb() -> Iterator[None]:
     """Looks things up as C whatever the frame's language, and gives the user's selection back."""
-    thread = gdb.selected_thread()
-    frame = gdb.selected_frame() if thread and thread.is_stopped() else None
+    inferior, thread, frame = gdb.selected_inferior(), gdb.selected_thread(), selected_frame()
     language = gdb.parameter("language")
     capture("set language c")
     try:
@@ -57,25 +67,34 @@ def borrowed_gdb() -> Iterator[None]:
     finally:
         if thread and thread.is_valid():
             thread.switch()
+        elif gdb.selected_inferior() != inferior:
+            quietly(f"inferior {inferior.num}")
         if frame and frame.is_valid():
             frame.select()
         capture(f"set language {language}")
 
 
 def connection_type(inferior: gdb.Inferior) -> str:
-    return inferior.connection.type if inferior.connection else ""
+    connection = getattr(inferior, "connection", None)  # missing from the type stubs
+    return str(connection.type) if connection else ""
+
+
+def program_of(inferior: gdb.Inferior) -> str:
+    return inferior.progspace.filename or ""
 
 
 def list_inferiors(question: Question) -> list[Question]:
     chosen = [each for each in (gdb.inferiors() if question["all"] else [gdb.selected_inferior()]) if each.threads()]
-    if any(thread.is_running() for each in chosen for thread in each.threads()):
+    running = [thread for each in chosen for thread in each.threads() if thread.is_running()]
+    # While gdb tests a breakpoint's condition, it calls every thread running, yet the one that was hit has a frame.
+    if running and not (gdb.selected_thread() in running and selected_frame()):
         raise gdb.GdbError("a process is running; use 'interrupt -a' first")
     return [
         {
             "number": each.num,
             "pid": each.pid,
             "host": os.uname().nodename if connection_type(each) == "native" else "",
-            "program": Path(each.progspace.filename or "").name,
+            "program": Path(program_of(each)).name,
         }
         for each in chosen
     ]
@@ -120,6 +139,7 @@ def register(frame: gdb.Frame, name: str) -> int | None:
 
 
 def list_threads(question: Question) -> list[Question]:
+    names = ["sp", *question["registers"]]
     threads = []
     for thread in sorted(gdb.selected_inferior().threads(), key=lambda each: each.num):
         thread.switch()
@@ -128,7 +148,7 @@ def list_threads(question: Question) -> list[Question]:
         with contextlib.suppress(gdb.error):
             while frame is not None and len(frames) < MOST_FRAMES:
                 if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
-                    frames.append([frame.pc(), *(register(frame, name) for name in ["sp", *question["registers"]])])
+                    frames.append([int(frame.pc()), *(register(frame, name) for name in names)])
                 frame = frame.older()
         threads.append({"id": thread.ptid[1] or thread.ptid[0], "frames": frames})
     return threads
@@ -149,13 +169,14 @@ def describe_frame(question: Question) -> Question:
     library = gdb.solib_name(address) or (mapped if mapped.startswith("[") else "")
     symbol = re.match(r"(.*?)( \+ \d+)? in section ", capture(f"info symbol {address:#x}"))
     place = gdb.find_pc_line(address)
+    program = program_of(gdb.selected_inferior())
     return {
         "function": re.sub(r"(\.\w+)+$|@.*", "", symbol[1]) if symbol else "",
-        "module": Path(library or gdb.current_progspace().filename or "").name,
+        "module": Path(library or program).name,
         "offset": address - min((start for start, _, path in ranges if path == mapped), default=0),
         "file": place.symtab.filename if place.symtab else "",
         "line": place.line,
-        "is_program": not library and symbol is not None or mapped == gdb.current_progspace().filename,
+        "is_program": (not library and symbol is not None) or mapped == program,
     }
 
 
@@ -195,8 +216,8 @@ class Bridge:
         self.answer = ctypes.create_string_buffer(0)
         self.outdated = False
         self.interrupted = False
-        for event in (gdb.events.new_objfile, gdb.events.exited):
-            event.connect(self.forget)
+        gdb.events.new_objfile.connect(self.forget)
+        gdb.events.exited.connect(self.forget)
 
     def forget(self, _event: object) -> None:
         self.outdated = True
@@ -254,7 +275,7 @@ def as_gdb_error() -> Iterator[None]:
 
 class Subcommand(gdb.Command):
     name = ""
-    options: tuple[str, ...] = ("--all", "--all-ranks", "--comm", "--ranks", "--tag")
+    options: tuple[str, ...] = ()
 
     def __init__(self) -> None:
         super().__init__(f"mpi {self.name}", gdb.COMMAND_STATUS)
@@ -271,12 +292,13 @@ class Subcommand(gdb.Command):
         if previous == "--format":
             return ["dot", "json", "text"]
         if previous == "--comm":
-            return str(bridge().run("communicators", [])).splitlines()
+            names = str(bridge().run("communicators", [])).splitlines()
+            return [re.sub(r"""([ '"\\])""", r"\\\1", name) for name in names]
         return list(self.options)
 
     def complete(self, text: str, word: str | None) -> list[str]:
         # gdb may take a dash to end a word, and then wants only the rest of each choice.
-        previous, typed = ["", *text.split(" ")][-2:]
+        previous, typed = ["", *re.split(r"(?<!\\) +", text)][-2:]
         with contextlib.suppress(gdb.GdbError, gdb.error, OSError):
             return [each[len(typed) - len(word or "") :] for each in self.choices(previous) if each.startswith(typed)]
         return []
@@ -287,6 +309,7 @@ class Comms(Subcommand):
     Usage: mpi comms [--all-ranks] [--ranks LIST] [--comm NAME]"""
 
     name = "comms"
+    options = ("--all-ranks", "--comm", "--ranks")
 
 
 class Queues(Subcommand):
@@ -296,16 +319,17 @@ class Queues(Subcommand):
     --all-ranks covers every inferior, and --all folds nothing."""
 
     name = "queues"
-    options = (*Subcommand.options, "--format", "--stacks")
+    options = ("--all", "--all-ranks", "--comm", "--format", "--ranks", "--stacks", "--tag")
 
 
-class Why(Queues):
+class Why(Subcommand):
     """Say why the job is stuck, from the stacks and queues of every inferior.
     Usage: mpi why [--ranks LIST] [--comm NAME] [--tag N] [--all] [--stacks] [--format text|json|dot]
 
     A stopped job gives only one look, so the strongest verdict is "likely deadlock"."""
 
     name = "why"
+    options = ("--all", "--comm", "--format", "--ranks", "--stacks", "--tag")
 
 
 class Backtrace(Subcommand):
@@ -346,9 +370,9 @@ class Attach(Subcommand):
         for pid in pids:
             if all(each.pid != pid for each in gdb.inferiors()):
                 if gdb.selected_inferior().pid != 0:
-                    capture("add-inferior -no-connection")
-                    capture(f"inferior {max(each.num for each in gdb.inferiors())}")
-                capture(f"attach {pid}")
+                    quietly("add-inferior -no-connection")
+                    quietly(f"inferior {max(each.num for each in gdb.inferiors())}")
+                quietly(f"attach {pid}")
         enter(next(each.num for each in gdb.inferiors() if each.pid == pids[0]))
         gdb.write(f"Attached to {len(pids)} ranks. 'set schedule-multiple on' makes 'continue' resume them all.\n")
 
@@ -369,18 +393,25 @@ class Mpi(gdb.Command):
         gdb.execute("help mpi")
 
 
+def text_of(value: gdb.Value) -> str:
+    if value.type.code == gdb.TYPE_CODE_STRING:  # Fortran's, which gdb will read only as an array
+        value = value.cast(value.type.target().array(value.type.sizeof - 1))
+    return value.string()
+
+
 class Depth(gdb.Function):
     """The number of operations in one of the current rank's queues.
     Usage: $mpi_depth("sends" | "receives" | "unexpected" [, "COMMUNICATOR"])
 
-    For example: break step if $mpi_depth("unexpected") > 100"""
+    For example: break step if $mpi_depth("unexpected") > 100
+    In a Fortran frame, use single quotes."""
 
     def __init__(self) -> None:
         super().__init__("mpi_depth")
 
     def invoke(self, *arguments: gdb.Value) -> int:
         with as_gdb_error():
-            return int(bridge().run("depth", [each.string() for each in arguments]))
+            return int(bridge().run("depth", [text_of(each) for each in arguments]))
 
 
 for registered in (Mpi, Comms, Queues, Why, Backtrace, Rank, Attach, Depth):
