@@ -38,8 +38,12 @@ public:
 
     static bool maps_mpi_library(pid_t pid) {
         const std::string maps = try_read_file(proc::path(pid, "maps")).value_or("");
-        return maps.find("/libmpi.") != std::string::npos || maps.find("/libmpich.") != std::string::npos ||
-               maps.find("/libmpi_abi.") != std::string::npos;
+        // A debugger maps the library too, but not as code.
+        for (const std::string_view name : {"/libmpi.", "/libmpich.", "/libmpi_abi."})
+            for (size_t at = maps.find(name); at != std::string::npos; at = maps.find(name, at + 1))
+                if (maps.find("xp ", maps.rfind('\n', at) + 1) < at)
+                    return true;
+        return false;
     }
 
     /// Looking inside files is slower, and is needed only for a static or renamed MPI.
