@@ -3,6 +3,7 @@ project(mqdump VERSION 0.1.0 LANGUAGES C CXX
     DESCRIPTION "Shows the message queues of an MPICH job and says why it is stuck")
 
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
+option(MQDUMP_FUZZ "Build the fuzzers; needs clang" OFF)
 option(MQDUMP_WERROR "Treat warnings as errors" OFF)
 set(MQDUMP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -30,6 +31,9 @@ target_compile_options(mqdump_options INTERFACE -Wall -Wextra -Wshadow -Wno-miss
     # gcc 12 reports overlaps in std::string's own code.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 target_link_libraries(mqdump_options INTERFACE ${CMAKE_DL_LIBS})
+if(MQDUMP_FUZZ)
+    set(MQDUMP_SANITIZE address,undefined,fuzzer-no-link)
+endif()
 if(MQDUMP_SANITIZE)
     set(sanitize -fsanitize=${MQDUMP_SANITIZE} -fno-sanitize-recover=all)
     # The probe runs inside an MPI library, which is not ours to check.
@@ -51,3 +55,8 @@ pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 add_subdirectory(dll)
 add_subdirectory(harness)
 add_subdirectory(tools)
+if(BUILD_TESTING)
+    enable_testing()
+    add_subdirectory(tests)
+endif()
+include(packaging/package.cmake)

@@ -52,6 +52,9 @@ void read_ucx(Scan& scan) {
     std::vector<ucx::Pair> receives;
     for (Request* request : candidates) {
         const auto record = records.at(start_of(*request));
+        // Whatever UCX works on has a reference from UCX as well as from the program.
+        if (!record && request->record.i32(object_header::references) > 1)
+            scan.note({"memory cannot be read", start_of(*request), true});
         if (!record || (record->u32(4) & ucx::request_flag::finished) != 0)
             continue;
         const bool is_send = request->kind == request_kind::send;

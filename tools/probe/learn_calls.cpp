@@ -22,6 +22,9 @@ namespace {
 struct Signature {
     const char* name;
     std::string_view arguments;
+
+    /// ch4 inlines a probe's whole polling loop into its binding, which is then seen at many places.
+    bool may_loop() const { return std::string_view(name).ends_with("robe"); }
 };
 
 constexpr Signature signatures[] = {{"Recv", "bndPTCx"},
@@ -108,15 +111,22 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* argument) {
     return _URC_NO_REASON;
 }
 
+/// One tick at a time, at uneven distances. A repeating timer would fire again before the function had moved on.
+void schedule_tick() {
+    const itimerval timer{{0, 0}, {0, static_cast<suseconds_t>(sightings->ticks <= Sightings::skipped ? 100 : 20 + sightings->ticks % 7)}};
+    setitimer(ITIMER_REAL, &timer, nullptr);
+}
+
 void on_tick(int /*signal*/) {
     constexpr size_t most_ticks = 200;
     Walk walk;
     _Unwind_Backtrace(visit_frame, &walk);
     // The first ticks may still find the function checking its arguments.
-    if (++sightings->ticks > Sightings::skipped && walk.outermost[0].pc != 0)
+    if (++sightings->ticks > Sightings::skipped && walk.outermost[0].pc != 0 && walk.open_frame == 0)
         sightings->room[sightings->count++] = walk.outermost;
     if (sightings->count == sightings->wanted || sightings->ticks == most_ticks)
         _exit(0);
+    schedule_tick();
 }
 
 [[gnu::noinline]] void scrub_stack() {
@@ -199,10 +209,8 @@ private:
 };
 
 Sightings observe(const Signature& signature, const Arguments& arguments) {
-    constexpr suseconds_t tick = 100;
     *sightings = {};
-    // ch4 inlines a probe's whole polling loop into its binding, which is then seen at many places.
-    sightings->wanted = std::string_view(signature.name).ends_with("robe") ? sightings->room.size() : 4;
+    sightings->wanted = signature.may_loop() ? sightings->room.size() : 4;
     for (size_t i = 0; i < signature.arguments.size(); ++i)
         sightings->arguments[i] = arguments.make(signature.arguments[i]);
     void* function = find_function(signature.name);
@@ -213,8 +221,7 @@ Sightings observe(const Signature& signature, const Arguments& arguments) {
             std::signal(fault, _exit);
         std::signal(SIGALRM, on_tick);
         scrub_stack();
-        const itimerval timer{{0, tick}, {0, tick}};
-        setitimer(ITIMER_REAL, &timer, nullptr);
+        schedule_tick();
         call(function);
         _exit(0);
     }
@@ -273,7 +280,7 @@ bool record_places(Lab& lab, const Signature& signature, const std::vector<Sight
     if (function == 0 || function != function_at(last))
         return false;
     // A function that waits in a loop of its own can be found anywhere in that loop.
-    if (first != last)
+    if (first != last || signature.may_loop())
         for (first = function + 1; function_at(last + 1) == function;)
             ++last;
 

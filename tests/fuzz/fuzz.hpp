@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "error.hpp"
+#include "gather/stored.hpp"
+#include "report/report.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
+
+namespace mqdump::test {
+
+inline const Plugin& own_plugin() {
+    static const Plugin plugin(Plugin::own_path());
+    return plugin;
+}
+
+/// Whatever the plug-in made of broken input, everything after it must cope.
+inline void report_on(Rank rank) try {
+    constexpr Node largest_worth_the_time = 1000;
+    if (rank.world_size > largest_worth_the_time || rank.rank > largest_worth_the_time || rank.process.launcher_size > largest_worth_the_time ||
+        rank.process.launcher_rank > largest_worth_the_time)
+        return;
+    const Job job({std::move(rank)});
+    const Diagnosis diagnosis(job);
+    const Report report{.job = job, .diagnosis = diagnosis, .with_stacks = true};
+    render_text(report);
+    render_dot(report);
+    render_json(report);
+} catch (const Error&) {
+}
+
+}  // namespace mqdump::test

@@ -1,0 +1,95 @@
+// Real jobs whose memory is then broken at random. RC_PARAMS="seed=N" tries other breaks.
+
+#include <cstring>
+
+#include <gtest/gtest.h>
+
+#include "gather/stored.hpp"
+#include "report/report.hpp"
+#include "unit/captured.hpp"
+#include "unit/property.hpp"
+
+namespace mqdump::test {
+namespace {
+
+class Damage : public testing::TestWithParam<std::string> {
+protected:
+    using Word = std::span<std::byte, 8>;
+
+    static uint64_t value_of(Word word) {
+        uint64_t value = 0;
+        std::memcpy(&value, word.data(), sizeof value);
+        return value;
+    }
+
+    template <class Wanted>
+    std::vector<Word> words_where(Wanted wanted) const {
+        std::vector<Word> words;
+        for (auto& [address, bytes] : snapshot_.recording->memory)
+            for (size_t at = -address.value() % 8; at + 8 <= bytes.size(); at += 8)
+                if (const Word word(&bytes[at], 8); wanted(value_of(word)))
+                    words.push_back(word);
+        return words;
+    }
+
+    Rank with_changed(Word word, uint64_t value) const {
+        const uint64_t before = value_of(word);
+        std::memcpy(word.data(), &value, sizeof value);
+        Rank rank = replay(plugin_, snapshot_);
+        std::memcpy(word.data(), &before, sizeof before);
+        return rank;
+    }
+
+    const Plugin plugin_{Plugin::own_path()};
+    const RankSnapshot snapshot_ = load_captured(GetParam())[1];
+    const Rank intact_ = replay(plugin_, snapshot_);
+};
+
+TEST_P(Damage, BrokenLinksInventNothingAndLoseNothingInSilence) {
+    std::vector<uint64_t> requests;
+    for (const Operation& operation : intact_.operations)
+        if (operation.request != 0)
+            requests.push_back(operation.request);
+    const auto is_request = [&](uint64_t value) { return std::count(requests.begin(), requests.end(), value) > 0; };
+    const std::vector<Word> links = words_where(is_request);
+    ASSERT_GT(links.size(), 20U);
+
+    int marked = 0;
+    EXPECT_TRUE(holds(400, [&] {
+        const Word link = links[draw(links.size())];
+        const std::array wild = {requests[draw(requests.size())], value_of(link) + 8, uint64_t{0xdeadbeef000}, ~uint64_t{0}};
+        const Rank broken = with_changed(link, wild[draw(wild.size())]);
+        marked += broken.problem.empty() ? 0 : 1;
+
+        for (const Operation& found : broken.operations)
+            RC_ASSERT(!found.is_unfinished() || std::any_of(intact_.operations.begin(), intact_.operations.end(), [&](const Operation& real) {
+                const auto right = [](int64_t value, int64_t truth) { return value == truth || value == unknown || truth == unknown; };
+                return real.queue == found.queue && right(found.peer, real.peer) && right(found.tag, real.tag) && right(found.bytes, real.bytes);
+            }));
+        const auto unfinished = [](const Rank& rank) { return std::count_if(rank.operations.begin(), rank.operations.end(), std::mem_fn(&Operation::is_unfinished)); };
+        RC_ASSERT(!broken.problem.empty() || unfinished(broken) == unfinished(intact_));
+    }));
+    EXPECT_GT(marked, 40);
+}
+
+TEST_P(Damage, AnyWordMayHoldAnything) {
+    const std::vector<Word> words = words_where([](uint64_t value) { return value != 0; });
+    int reports = 0;
+    EXPECT_TRUE(holds(600, [&] {
+        const Word word = words[draw(words.size())];
+        const std::array values = {uint64_t{0}, ~uint64_t{0}, uint64_t{INT32_MAX}, uint64_t{INT32_MAX} << 32, value_of(word) ^ uint64_t{1} << draw(64),
+                                   value_of(words[draw(words.size())])};
+        const Job job({with_changed(word, values[draw(values.size())])});
+        if (job.size() > 1000)
+            return;
+        const Diagnosis diagnosis(job);
+        RC_ASSERT(!diagnosis.is_deadlock());
+        reports += render_json({job, diagnosis}).empty() || render_text({job, diagnosis}).empty() ? 0 : 1;
+    }));
+    EXPECT_GT(reports, 500);
+}
+
+INSTANTIATE_TEST_SUITE_P(Engines, Damage, testing::ValuesIn(captured_names));
+
+}  // namespace
+}  // namespace mqdump::test
