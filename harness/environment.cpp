@@ -3,6 +3,8 @@
 #include <charconv>
 #include <set>
 
+#include "error.hpp"
+#include "mqdump/layout_file.hpp"
 #include "mqdump/mpich_abi.hpp"
 
 namespace mqdump {
@@ -62,6 +64,16 @@ Environment settings_that_matter(const Environment& environment) {
             settings.emplace(name, value);
     }
     return settings;
+}
+
+std::string layout_name(uint64_t identity, uint64_t ucx_identity, const Environment& settings,
+                        std::string_view build_id) {
+    Digest digest;
+    for (const auto& [name, value] : settings)
+        digest.add(name).add(value);
+    digest.add(build_id);
+    return fmt::format("{}{:08x}{}", LayoutFile::name_prefix(identity, ucx_identity), digest.value() >> 32,
+                       LayoutFile::name_suffix);
 }
 
 }  // namespace mqdump

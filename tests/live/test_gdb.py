@@ -5,11 +5,12 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from builds import CH3_DEBUGINFO, CONDA, DEBIAN, ROOT, on
-from jobs import LOCAL_ONLY, PREFIX, Job, cause, communicator, end_family, envelopes, mqdump, run, wait_until
-from test_diagnosis import expectation, from_one_look, line_of, settled
+from jobs import LOCAL_ONLY, PREFIX, Job, cause, communicator, end_family, envelopes, mqdump, run, settled, wait_until
+from test_diagnosis import expectation, from_one_look, line_of
 from truth import check_job, check_rank
 
 SOURCE = f"source {PREFIX}/share/mqdump/gdb/mqdump.py"
@@ -118,6 +119,7 @@ def test_cores(build, empty_cache):
         check_one(outputs[2], job, 1)
         check_one(outputs[4], job, 0)
         check_job(document_in(outputs[-1]), job)
+    assert "".join(outputs).count("learning") == (build == DEBIAN)
 
 
 @on(DEBIAN, CH3_DEBUGINFO)
@@ -125,6 +127,16 @@ def test_cores(build, empty_cache):
 def test_gdbserver(build, sysroot, empty_cache):
     with Job(build, "planted", 3) as job, gdbserver(job.pids[1], job.folder / "server") as address:
         check_one(gdb(f"set sysroot {sysroot}", f"target remote {address}", JSON, env=empty_cache)[-1], job, 1)
+
+
+def test_a_damaged_layout_is_learned_again(empty_cache):
+    with Job(DEBIAN, "planted", 4) as job:
+        gdb(f"attach {job.pids[0]}", JSON, env=empty_cache)
+        (layout,) = Path(empty_cache["XDG_CACHE_HOME"]).rglob("*.layout")
+        layout.write_text(layout.read_text()[:-100])
+        output = gdb(f"attach {job.pids[0]}", JSON, env=empty_cache)[-1]
+        check_one(output, job, 0)
+    assert "learning" in output
 
 
 def test_communicators_and_filters():

@@ -1,6 +1,7 @@
 #include "gdb/inferior.hpp"
 
 #include "error.hpp"
+#include "files.hpp"
 
 namespace mqdump {
 
@@ -66,6 +67,22 @@ Origin Inferior::origin_of(Address address) {
     return frames_[address].second ? Origin::program : origin_of_library(module);
 }
 
+std::string Inferior::layout_text(const LibraryFacts& library, Address anchor) const {
+    const Environment settings = settings_that_matter(environment_);
+    const std::vector<uint8_t> build_id = ask("build_id", {{"address", anchor.value()}});
+    const std::string name =
+        layout_name(library.identity, library.ucx_identity, settings, std::string(build_id.begin(), build_id.end()));
+    for (const std::string& folder : layout_folders(installation_prefix()))
+        if (const File file = folder.empty() ? File() : File::try_open(fs::path(folder) / name))
+            try {
+                return LayoutFile::parse(file.head(LayoutFile::largest_size + 1)).text();
+            } catch (const BadLayoutFile&) {
+                // Learning replaces it.
+            }
+    // The command knows the rules for when a library's code may be run.
+    return ask("layout", {{"anchor", anchor.value()}, {"settings", settings}});
+}
+
 void Inferior::prepare(bool with_arguments) {
     if (!session_)
         session_.emplace(plugin_, *this, identity_.launcher_rank);
@@ -76,9 +93,7 @@ void Inferior::prepare(bool with_arguments) {
     tried_learning_ = true;
     const Address anchor = find_symbol(anchor_function).value_or(Address());
     try {
-        // The command knows the cache, and the rules for when a library's code may be run.
-        const std::string text =
-            ask("layout", {{"anchor", anchor.value()}, {"settings", settings_that_matter(environment_)}});
+        const std::string text = layout_text(library, anchor);
         const LayoutFile file = LayoutFile::parse(text);
         if (!file.is_for(library.identity, library.ucx_identity))
             throw Error("the MPI library on this host is not the one in the process; run 'mqdump learn --library PATH' "

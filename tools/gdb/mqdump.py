@@ -180,6 +180,12 @@ def describe_frame(question: Question) -> Question:
     }
 
 
+def build_id_at(question: Question) -> list[int]:
+    library = gdb.solib_name(question["address"])
+    build_id = next((each.build_id for each in gdb.objfiles() if each.username == library), None)
+    return list(bytes.fromhex(build_id or ""))
+
+
 def find_layout(question: Question) -> str:
     inferior = gdb.selected_inferior()
     if connection_type(inferior) == "native":
@@ -201,6 +207,7 @@ ANSWERS: dict[str, Callable[[Question], object]] = {
     "offset": offset_of,
     "threads": list_threads,
     "frame": describe_frame,
+    "build_id": build_id_at,
     "layout": find_layout,
 }
 

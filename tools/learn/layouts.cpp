@@ -15,13 +15,7 @@ namespace {
 
 /// Nothing here reads more of a library than its headers.
 std::string file_name(Process& process, uint64_t identity, uint64_t ucx_identity, const Environment& settings) {
-    Digest digest;
-    for (const auto& [name, value] : settings)
-        digest.add(name).add(value);
-    const ElfFile& mpi = process.mpi_module()->binary->elf();
-    digest.add(mpi.build_id());
-    return fmt::format("{}{:08x}{}", LayoutFile::name_prefix(identity, ucx_identity), digest.value() >> 32,
-                       LayoutFile::name_suffix);
+    return layout_name(identity, ucx_identity, settings, process.mpi_module()->binary->elf().build_id());
 }
 
 std::string file_name(Process& process, const LibraryFacts& library) {
