@@ -56,24 +56,38 @@ public:
             }
     }
 
+    const std::vector<int>& box_of() const { return box_of_; }
+
     std::string render() {
         text_ = fmt::format("digraph mqdump {{\n  label={};\n  labelloc=t;\n  fontname=Helvetica;\n  rankdir=LR;\n"
                             "  node [shape=box, style=\"rounded,filled\", fillcolor=\"#f3f4f6\", color=\"#6b7280\", "
-                            "fontname=Helvetica, fontsize=11];\n"
-                            "  edge [fontname=Helvetica, fontsize=9, color=\"#374151\"];\n",
+                            "fontname=Helvetica, fontsize=11, margin=\"0.15,0.07\"];\n"
+                            "  edge [fontname=Helvetica, fontsize=10, color=\"#374151\"];\n",
                             as_label(report_.diagnosis.findings.empty() ? render_headline(report_)
                                                                         : report_.diagnosis.findings[0].headline));
         for (size_t i = 0; i < boxes_.size(); ++i)
             text_ += fmt::format(
-                "  box{} [label={}, id=\"rank-{}\"{}];\n", i,
-                as_label(rank_phrase(job_, boxes_[i].nodes) + '\n' + boxes_[i].activity), boxes_[i].nodes.front(),
+                "  box{0} [label={1}, id=box{0}{2}];\n", i, as_label(title_of(boxes_[i]) + '\n' + boxes_[i].activity),
                 boxes_[i].is_cause ? R"(, class="cause", fillcolor="#fee2e2", color="#b91c1c", penwidth=2)" : "");
         add_waits();
         add_messages();
+        if (arrows_ > most_arrows)
+            text_ +=
+                fmt::format("  more [shape=plain, style=\"\", label=\"{} not drawn;\\n--ranks narrows the graph\"];\n",
+                            counted(arrows_ - most_arrows, "arrow"));
         return text_ + "}\n";
     }
 
 private:
+    /// A long list would make the box wide, and so the whole picture small.
+    std::string title_of(const Box& box) const {
+        constexpr size_t most_ranges = 3;
+        std::string list = rank_list(job_, box.nodes, most_ranges);
+        for (size_t at = list.find(" ("); at != std::string::npos; at = list.find(" (", at))
+            list[at] = '\n';
+        return (box.nodes.size() == 1 ? "rank " : "ranks ") + list;
+    }
+
     void add_arrow(int from, int to, const std::string& attributes) {
         if (to >= 0 && from >= 0 && ++arrows_ <= most_arrows)
             text_ += fmt::format("  box{} -> box{} [{}];\n", from, to, attributes);
@@ -123,6 +137,10 @@ private:
 
 std::string render_dot(const Report& report) {
     return Picture(report).render();
+}
+
+std::vector<int> boxes_of(const Report& report) {
+    return Picture(report).box_of();
 }
 
 }  // namespace mqdump

@@ -26,10 +26,28 @@ private:
     std::map<std::string, size_t> indices_;
 };
 
+/// MPICH's own tags mean nothing to the program. page.js has this number too.
+constexpr int32_t no_tag = -3;
+
+std::string contents_of(const Operation& operation) {
+    if (operation.is_collective())
+        return printable(operation.step);
+    return operation.count >= 0 && !operation.datatype.empty()
+               ? fmt::format("{} x {}", operation.count, printable(operation.datatype))
+               : "";
+}
+
+bool sees_everything(const Rank* rank) {
+    return rank != nullptr && rank->phase != Phase::unread &&
+           std::all_of(rank->communicators.begin(), rank->communicators.end(),
+                       [](const Communicator& comm) { return comm.incomplete == 0; });
+}
+
 /// page.js names the columns of these arrays.
 Json page_data(const Report& report, std::string_view picture) {
     const Job& job = report.job;
     Strings strings;
+    const std::vector<int> boxes = boxes_of(report);
     Json ranks = Json::array();
     Json operations = Json::array();
     for (Node node = 0; node < job.size(); ++node) {
@@ -37,18 +55,16 @@ Json page_data(const Report& report, std::string_view picture) {
         const auto [call, place] = activity_of(report, node);
         ranks.push_back({rank_list(job, {node}), strings(rank != nullptr ? printable(rank->process.host) : ""),
                          rank != nullptr ? rank->process.pid : 0,
-                         strings(place.empty() ? call : fmt::format("{} at {}", call, place))});
+                         strings(place.empty() ? call : fmt::format("{} at {}", call, place)),
+                         boxes[static_cast<size_t>(node)], sees_everything(rank) && report.filter.shows(node) ? 1 : 0});
         if (rank == nullptr || !report.filter.shows(node))
             continue;
         for (const Operation& operation : rank->operations)
             if (report.filter.shows(*rank, operation))
-                operations.push_back(
-                    {node, strings(name_of(rank->owner_of(operation))), strings(queue_name(operation)),
-                     operation.peer == any ? any : job.peer_node(*rank, operation).value_or(unknown), operation.tag,
-                     operation.bytes,
-                     strings(operation.count >= 0 && !operation.datatype.empty()
-                                 ? fmt::format("{} x {}", operation.count, printable(operation.datatype))
-                                 : "")});
+                operations.push_back({node, strings(name_of(rank->owner_of(operation))), strings(queue_name(operation)),
+                                      operation.peer == any ? any : job.peer_node(*rank, operation).value_or(unknown),
+                                      operation.is_collective() ? no_tag : operation.tag, operation.bytes,
+                                      strings(contents_of(operation))});
     }
     Json findings = Json::array();
     for (const Finding& finding : report.diagnosis.findings)

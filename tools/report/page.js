@@ -4,11 +4,12 @@
 /**
  * @typedef {{headline: string, details: string[], ranks: number[]}} Finding
  * @typedef {{verdict: string, headline: string, findings: Finding[], notes: string[], svg: string, no_picture: string,
- *            stacks: string, strings: string[], ranks: [string, number, number, number][], operations: number[][]}} Data
+ *            stacks: string, strings: string[], ranks: [string, ...number[]][], operations: number[][]}} Data
  */
 
 const ANY = -1;
 const UNKNOWN = -2;
+const NO_TAG = -3;
 const ROWS_PER_PAGE = 200;
 const MOST_CELLS = 80;
 
@@ -19,10 +20,16 @@ const field = (name) => /** @type {HTMLInputElement} */ (document.querySelector(
 
 /** @type {Data} */
 const data = JSON.parse(byId("data").textContent ?? "");
-const ranks = data.ranks.map(([name, host, pid, doing]) => ({ name, host: data.strings[host], pid, doing: data.strings[doing] }));
+const ranks = data.ranks.map(([name, host, pid, doing, box, whole]) => ({
+    name, host: data.strings[host], pid, doing: data.strings[doing], box, whole,
+}));
 const operations = data.operations.map(([rank, comm, queue, peer, tag, bytes, contents]) => ({
     rank, comm: data.strings[comm], queue: data.strings[queue], peer, tag, bytes, contents: data.strings[contents],
 }));
+// The ranks at fault come first, and MPICH's own messages last. The sort is stable, so queues keep their order.
+const causes = new Set(data.findings[0]?.ranks);
+const weight = (/** @type {{rank: number, tag: number}} */ each) => (each.tag === NO_TAG ? 2 : causes.has(each.rank) ? 0 : 1);
+operations.sort((a, b) => weight(a) - weight(b));
 
 /**
  * Everything from the job enters the page through here, as text.
@@ -37,10 +44,32 @@ function add(parent, tag, text = "") {
 }
 
 /** @param {number} value */
-const shown = (value) => (value === ANY ? "any" : value === UNKNOWN ? "?" : String(value));
+const shown = (value) => (value === ANY ? "any" : value === UNKNOWN ? "?" : value === NO_TAG ? "-" : String(value));
 
-/** @param {string} list */
+/** @param {string} name such as "7", or "1:7" in a spawned world */
+function split(name) {
+    const world = name.slice(0, name.indexOf(":") + 1);
+    return { world, number: Number(name.slice(world.length)) };
+}
+
+/** @param {{name: string}[]} some in ascending order */
+function listOf(some) {
+    /** @type {{world: string, first: number, last: number}[]} */
+    const runs = [];
+    for (const { world, number } of some.map(({ name }) => split(name))) {
+        const run = runs[runs.length - 1];
+        if (run?.world === world && run.last === number - 1) run.last = number;
+        else runs.push({ world, first: number, last: number });
+    }
+    return runs.map(({ world, first, last }) => world + first + (last > first ? `-${last}` : "")).join(",");
+}
+
+/**
+ * Other filters are cleared, since they might hide what was clicked.
+ * @param {string} list
+ */
 function choose(list) {
+    for (const name of ["comm", "queue", "tag"]) field(name).value = "";
     field("ranks").value = list;
     showOperations();
     byId("queues").scrollIntoView();
@@ -63,11 +92,12 @@ function addRank(parent, rank, prefix = "") {
  * @returns {boolean[]} for each rank, whether the list has it
  */
 function ranksIn(list) {
-    const wanted = [...list.matchAll(/(\d+:)?(\d+)(?:-(\d+))?/g)];
+    const wanted = [...list.matchAll(/(\d+:)?(\d+)(?:-(\d+))?/g)].map(([, world = "", first, last = first]) => ({
+        world, first: Number(first), last: Number(last),
+    }));
     return ranks.map(({ name }) => {
-        const world = name.slice(0, name.indexOf(":") + 1);
-        const number = Number(name.slice(world.length));
-        return list.trim() === "" || wanted.some(([, w = "", first, last = first]) => w === world && number >= Number(first) && number <= Number(last));
+        const { world, number } = split(name);
+        return list.trim() === "" || wanted.some((run) => number >= run.first && number <= run.last && run.world === world);
     });
 }
 
@@ -89,7 +119,8 @@ function showOperations(limit = ROWS_PER_PAGE) {
     }
     const only = chosen.indexOf(true) === chosen.lastIndexOf(true) ? ranks[chosen.indexOf(true)] : undefined;
     const about = only ? `Rank ${only.name}${only.pid ? `, process ${only.pid}` : ""}${only.host ? ` on ${only.host}` : ""}: ${only.doing}. ` : "";
-    byId("chosen").textContent = `${about}Showing ${Math.min(limit, matching.length)} of ${matching.length} operations.`;
+    const caveat = ranks.some(({ whole }, rank) => chosen[rank] && !whole) ? " There may be more: not every queue is in this report." : "";
+    byId("chosen").textContent = `${about}Showing ${Math.min(limit, matching.length)} of ${matching.length} operations.${caveat}`;
     byId("more").hidden = matching.length <= limit;
     byId("more").onclick = () => showOperations(limit + 5 * ROWS_PER_PAGE);
 }
@@ -110,58 +141,91 @@ function showGraph() {
     if (!data.svg) return add(byId("graph"), "p", data.no_picture);
     const picture = new DOMParser().parseFromString(data.svg, "image/svg+xml").documentElement;
     byId("graph").append(picture);
-    for (const box of picture.querySelectorAll(".node"))
-        box.addEventListener("click", () => choose(box.querySelector("text")?.textContent?.replace(/^ranks? |\.\.\..*/g, "") ?? ""));
+    // The page has given the caption already, and the tooltips are only Graphviz's names for things.
+    for (const extra of picture.querySelectorAll("title, .graph > text, .graph > polygon")) extra.remove();
+    const { x, y, width, height } = /** @type {SVGSVGElement} */ (byId("graph").firstElementChild).getBBox();
+    picture.setAttribute("viewBox", `${x - 2} ${y - 2} ${width + 4} ${height + 4}`);
+    picture.setAttribute("height", `${height + 4}pt`);
+    picture.setAttribute("width", `${width + 4}pt`);
+    for (const element of picture.querySelectorAll("[id^=box]"))
+        element.addEventListener("click", () => choose(listOf(ranks.filter(({ box }) => `box${box}` === element.id))));
 }
 
-/** A row for each sender and a column for each receiver; in a large job, for each block of them. */
+// The matrix has a row for each sender and a column for each receiver; in a large job, for each block of them.
+// One more row holds the receives from any source.
+const BLOCK = Math.ceil(ranks.length / MOST_CELLS);
+const CELLS = Math.ceil(ranks.length / BLOCK);
+const MARGIN = 100;
+
+/** @param {number} cell */
+const ranksAt = (cell) => ranks.slice(cell * BLOCK, (cell + 1) * BLOCK);
+
+function countTraffic() {
+    const traffic = Array.from({ length: CELLS + 1 }, () => Array.from({ length: CELLS }, () => ({ sent: 0, awaited: 0 })));
+    for (const { rank, peer, queue } of operations) {
+        if (peer === UNKNOWN || !["send", "receive", "unexpected"].includes(queue)) continue;
+        const [from, to] = (queue === "send" ? [rank, peer] : [peer, rank]).map((each) => (each === ANY ? CELLS : Math.floor(each / BLOCK)));
+        if (to < CELLS) traffic[from][to][queue === "receive" ? "awaited" : "sent"] += 1;
+    }
+    return traffic;
+}
+
+/**
+ * @param {CanvasRenderingContext2D} pen
+ * @param {ReturnType<typeof countTraffic>} traffic
+ * @param {number} side of a cell
+ * @param {number} anyTop where the last row starts
+ */
+function drawMatrix(pen, traffic, side, anyTop) {
+    const gap = side > 16 ? 2 : 0;
+    const anyHeight = pen.canvas.height - anyTop;
+    Object.assign(pen, { font: "24px system-ui, sans-serif", textBaseline: "middle", textAlign: "center" });
+    traffic.forEach((row, from) => row.forEach(({ sent, awaited }, to) => {
+        const [left, top, height] = [MARGIN + to * side, ...(from === CELLS ? [anyTop, anyHeight] : [MARGIN + from * side, side])];
+        pen.fillStyle = sent && awaited ? "#b91c1c" : sent ? "#2563eb" : awaited ? "#d97706" : "#f3f4f6";
+        pen.fillRect(left + gap, top + gap, Math.ceil(side) - 2 * gap, Math.ceil(height) - 2 * gap);
+        pen.fillStyle = "#fff";
+        if (side > 40 && sent + awaited) pen.fillText(String(sent + awaited), left + side / 2, top + height / 2, side - 8);
+    }));
+    pen.fillStyle = "#374151";
+    pen.fillText("to rank", MARGIN + (CELLS * side) / 2, 30);
+    pen.fillText("from", 40, MARGIN - 22);
+    pen.fillText("any", 45, anyTop + anyHeight / 2);
+    for (let cell = 0; cell < CELLS; cell += Math.ceil(CELLS / (ranks.length > 100 ? 5 : 8))) {
+        pen.fillText(ranksAt(cell)[0].name, MARGIN + (cell + 0.5) * side, MARGIN - 22);
+        pen.fillText(ranksAt(cell)[0].name, 45, MARGIN + (cell + 0.5) * side + 4);
+    }
+}
+
 function showMatrix() {
     const canvas = /** @type {HTMLCanvasElement} */ (byId("matrix"));
-    const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-    const block = Math.ceil(ranks.length / MOST_CELLS);
-    const cells = Math.ceil(ranks.length / block);
-    const margin = 100;
-    const side = (canvas.width - margin) / cells;
+    const side = Math.min(80, (760 - MARGIN) / CELLS);
+    const anyTop = MARGIN + CELLS * side + 12;
+    // It is drawn at twice its size, for sharp screens.
+    canvas.width = Math.ceil(MARGIN + CELLS * side);
+    canvas.height = Math.ceil(anyTop + Math.max(side, 28));
+    canvas.style.width = `${canvas.width / 2}px`;
+    const traffic = countTraffic();
+    drawMatrix(/** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d")), traffic, side, anyTop);
 
-    /** @type {Map<number, {sent: number, awaited: number}>} */
-    const traffic = new Map();
-    for (const { rank, peer, queue } of operations) {
-        if (peer < 0 || !["send", "receive", "unexpected"].includes(queue)) continue;
-        const [from, to] = (queue === "send" ? [rank, peer] : [peer, rank]).map((each) => Math.floor(each / block));
-        const cell = traffic.get(from * cells + to) ?? { sent: 0, awaited: 0 };
-        cell[queue === "receive" ? "awaited" : "sent"] += 1;
-        traffic.set(from * cells + to, cell);
+    /**
+     * @param {MouseEvent} event
+     * @returns {number[]} the row and column, or nothing
+     */
+    function cellAt(event) {
+        const [row, column] = [event.offsetY, event.offsetX].map((at) => Math.floor(((at * canvas.width) / canvas.clientWidth - MARGIN) / side));
+        return row < 0 || column < 0 || column >= CELLS ? [] : [Math.min(row, CELLS), column];
     }
-    pen.fillStyle = "#f3f4f6";
-    pen.fillRect(margin, margin, cells * side, cells * side);
-    const gap = side > 12 ? 2 : 0;
-    for (const [index, { sent, awaited }] of traffic) {
-        pen.fillStyle = sent && awaited ? "#b91c1c" : sent ? "#2563eb" : "#d97706";
-        pen.globalAlpha = Math.min(1, 0.7 + Math.log10(sent + awaited) / 10);
-        pen.fillRect(margin + (index % cells) * side + gap, margin + Math.floor(index / cells) * side + gap, side - 2 * gap, side - 2 * gap);
-    }
-    Object.assign(pen, { globalAlpha: 1, fillStyle: "#374151", font: "22px system-ui, sans-serif", textBaseline: "middle", textAlign: "center" });
-    pen.fillText("to rank", margin + (cells * side) / 2, 40);
-    pen.fillText("from", 50, margin - 20);
-    for (let cell = 0; cell < cells; cell += Math.ceil(cells / 8)) {
-        pen.fillText(ranks[cell * block].name, margin + (cell + 0.5) * side, margin - 20);
-        pen.fillText(ranks[cell * block].name, 50, margin + (cell + 0.5) * side + 4);
-    }
-
-    /** @param {MouseEvent} event */
-    const cellAt = (event) => [event.offsetY, event.offsetX].map((at) => Math.floor(((at * canvas.width) / canvas.clientWidth - margin) / side));
-    /** @param {number} cell */
-    const span = (cell) => [...new Set([cell * block, Math.min(ranks.length, (cell + 1) * block) - 1].map((rank) => ranks[rank].name))].join("-");
-    const legend = "Blue: sent, not received. Orange: awaited. Red: both.";
-    const inside = (/** @type {number} */ cell) => cell >= 0 && cell < cells;
-    byId("cell").textContent = legend;
-    canvas.onmouseleave = () => (byId("cell").textContent = legend);
+    canvas.onmouseleave = () => (byId("cell").textContent = "");
     canvas.onmousemove = (event) => {
         const [from, to] = cellAt(event);
-        const { sent, awaited } = traffic.get(from * cells + to) ?? { sent: 0, awaited: 0 };
-        byId("cell").textContent = inside(from) && inside(to) ? `From ${span(from)} to ${span(to)}: ${sent} sends and unexpected, ${awaited} receives` : legend;
+        const cell = traffic[from]?.[to];
+        byId("cell").textContent = cell ? `From ${listOf(ranksAt(from)) || "any"} to ${listOf(ranksAt(to))}: ${cell.sent} sent, ${cell.awaited} awaited` : "";
     };
-    canvas.onclick = (event) => choose([...new Set(cellAt(event).filter(inside).map(span))].join(","));
+    canvas.onclick = (event) => {
+        const cells = [...new Set(cellAt(event))].sort((a, b) => a - b);
+        if (cells.length) choose(listOf(cells.flatMap(ranksAt)));
+    };
 }
 
 function showFilters() {

@@ -35,6 +35,8 @@ struct Report {
 std::string render_text(const Report& report);
 std::string render_json(const Report& report);
 std::string render_dot(const Report& report);
+/// For each node, the N of the graph's "boxN" that holds it, or -1.
+std::vector<int> boxes_of(const Report& report);
 /// `picture` is the graph as SVG, or a sentence on why there is none.
 std::string render_html(const Report& report, std::string_view picture);
 
