@@ -1,5 +1,6 @@
 #include "gather/cluster.hpp"
 
+#include <csignal>
 #include <set>
 
 #include "error.hpp"
@@ -18,8 +19,12 @@ constexpr Seconds retry_interval(300);
 Look ask(const Command& command, Seconds limit) {
     Child collector(command);
     const auto status = collector.finish(after(limit));
-    if (!status)
+    if (!status) {
+        // mpiexec gives its ssh a session of its own, where it would outlive us.
+        for (const pid_t pid : ProcessTree().descendants(collector.pid()))
+            kill(pid, SIGKILL);
         throw Error("no answer within {:g} s; --host-timeout allows longer", limit.count());
+    }
     try {
         return unpack(collector.output);
     } catch (const Error&) {
@@ -44,7 +49,7 @@ void ClusterSource::find_ranks() {
                 family.push_back(pid);
         launch_.slurm_job = slurm_job_of(family);
     }
-    if (!launch_.slurm_job.empty()) {
+    if (!launch_.slurm_job.empty() && access_.hosts.empty()) {
         if (!slurm_hosts_)
             slurm_hosts_ = slurm_hosts(launch_.slurm_job);
         launch_.remote_hosts = *slurm_hosts_;
@@ -80,12 +85,16 @@ std::vector<Look> ClusterSource::ask_hosts(bool with_snapshot) {
             failures[i] = error.what();
         }
     });
+    // Only srun is sure to land where the ranks are. Another route may lead to the wrong host, user or container.
+    const bool may_be_idle = route_of(access_, launch_) == "slurm";
     for (size_t i = 0; i < hosts.size(); ++i) {
         if (!failures[i].empty())
             failed_hosts_[hosts[i]] = {failures[i], Clock::now()};
         if (const auto failed = failed_hosts_.find(hosts[i]); failed != failed_hosts_.end())
             answers[i].problems.push_back(
                 fmt::format("host {} was not read: {}", printable(hosts[i]), failed->second.first));
+        else if (answers[i].ranks.empty() && !may_be_idle)
+            answers[i].problems.push_back(fmt::format("host {} shows no rank of this job", printable(hosts[i])));
     }
     return answers;
 }

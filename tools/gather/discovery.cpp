@@ -21,9 +21,17 @@ bool is_proxy(const std::vector<std::string>& words) {
     return !words.empty() && words.front().ends_with(proxy_name);
 }
 
-/// Slurm gives a job's every process this environment, whether or not it is a rank of MPI.
-bool is_slurm_task(const Environment& environment) {
-    return environment.contains("SLURM_STEP_ID") && environment.contains("SLURM_PROCID");
+/// Elsewhere a proxy's parent is sshd or a batch daemon, which knows of no other host.
+bool is_hydra(pid_t pid) {
+    const std::string name = proc::executable(pid).filename();
+    return name.find("mpiexec") != std::string::npos || name.find("mpirun") != std::string::npos;
+}
+
+/// `job` is JOB, which takes in the batch script too, or JOB.STEP.
+bool is_in_slurm_job(Environment environment, const std::string& job) {
+    const std::string id = environment["SLURM_JOB_ID"];
+    return !id.empty() && !environment.contains("MQDUMP_COLLECTOR") &&
+           (job == id || job == id + '.' + environment["SLURM_STEP_ID"]);
 }
 
 bool has_rank_number(const Environment& environment) {
@@ -86,15 +94,13 @@ void read_proxies(const ProcessTree& tree, pid_t pid, Launch& launch) {
             return word.find(proxy_name) != std::string::npos;
         });
         const std::string port = word_after(words, "--control-port");
-        // What starts the proxy may be a script with its own children, but mpiexec itself has no control port to be
-        // told.
-        if (proxy == words.end() || port.empty() || !word_after(proc::command_line(pid), "--control-port").empty())
+        if (proxy == words.end() || port.empty() || !is_hydra(pid))
             continue;
         if (launch.hydra != 0 && launch.hydra != pid)
             throw Error("there are several jobs here; give the pid of one mpiexec, such as {} or {}", launch.hydra,
                         pid);
         launch.hydra = pid;
-        launch.control_port = port;
+        launch.control_ports.insert(port);
         if (proxy == words.begin())
             continue;
         if (fs::path(words.front()).filename() == "srun")
@@ -136,25 +142,20 @@ Launch discover(const std::vector<pid_t>& targets) {
     return launch;
 }
 
-std::vector<pid_t> local_ranks_of(const std::string& control_port, const std::string& slurm_job) {
+std::vector<pid_t> local_ranks_of(const std::string& control_ports, const std::string& slurm_job) {
+    const std::vector<std::string> ports = split(control_ports, ',');
     RankFinder finder;
+    const auto is_top_of_job = [&](pid_t pid) {
+        if (ports.empty())
+            return is_in_slurm_job(proc::environment(pid), slurm_job) &&
+                   !is_in_slurm_job(proc::environment(finder.tree.parent(pid)), slurm_job);
+        const auto words = proc::command_line(pid);
+        return is_proxy(words) && std::count(ports.begin(), ports.end(), word_after(words, "--control-port")) > 0;
+    };
     std::vector<pid_t> ranks;
-    for (const pid_t pid : finder.tree.all()) {
-        if (!control_port.empty()) {
-            if (const auto words = proc::command_line(pid);
-                is_proxy(words) && word_after(words, "--control-port") == control_port)
-                finder.add_ranks(pid, ranks, false);
-            continue;
-        }
-        // Each task is taken from its topmost process.
-        const auto in_job = [&](const Environment& e) {
-            return is_slurm_task(e) && e.contains("SLURM_JOB_ID") && e.at("SLURM_JOB_ID") == slurm_job;
-        };
-        const Environment environment = proc::environment(pid);
-        if (in_job(environment) && !environment.contains("MQDUMP_COLLECTOR") &&
-            !in_job(proc::environment(finder.tree.parent(pid))))
+    for (const pid_t pid : finder.tree.all())
+        if (is_top_of_job(pid))
             finder.add_ranks(pid, ranks, false);
-    }
     return ranks;
 }
 

@@ -1,6 +1,8 @@
 // Finding a job's processes. Packaged launchers have no MPIR_proctable symbol, so this goes by the process tree.
 #pragma once
 
+#include <set>
+
 #include "gather/process_tree.hpp"
 #include "proc.hpp"
 
@@ -10,9 +12,10 @@ namespace mqdump {
 struct Launch {
     /// Local processes to read. One stands for each rank, even if it has not loaded MPI yet.
     std::vector<pid_t> ranks;
-    pid_t hydra = 0;           ///< mpiexec, if it is among the targets
-    std::string control_port;  ///< which tells its proxies from others on any host
-    std::string slurm_job;
+    pid_t hydra = 0;  ///< mpiexec, if it is among the targets
+    /// These tell its proxies from others on any host. Each spawned world has its own.
+    std::set<std::string> control_ports;
+    std::string slurm_job;  ///< JOB, or JOB.STEP
     std::vector<std::string> remote_hosts;
     /// Every rank that still exists is local or on one of those hosts.
     bool whole = false;
@@ -21,8 +24,8 @@ struct Launch {
 /// The ranks at or below these processes. Throws Error if one of them does not exist, or there are two jobs.
 Launch discover(const std::vector<pid_t>& targets);
 
-/// For a collector: the local ranks of the job with this control port or, if that is empty, this Slurm job id.
-std::vector<pid_t> local_ranks_of(const std::string& control_port, const std::string& slurm_job);
+/// For a collector: the local ranks of the job with these control ports (A,B) or, with none, of this Slurm job.
+std::vector<pid_t> local_ranks_of(const std::string& control_ports, const std::string& slurm_job);
 
 /// The user's jobs on this host, under the pid that stands for each: its launcher, or its ranks if that is elsewhere.
 std::map<pid_t, std::vector<pid_t>> find_jobs();

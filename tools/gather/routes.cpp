@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "error.hpp"
+#include "live_process.hpp"
 
 namespace mqdump {
 namespace {
@@ -17,12 +18,51 @@ void require_plain(std::string_view what, const std::string& word) {
         throw Error("'{}' is not a usable {}", printable(word), what);
 }
 
+/// JOB, from JOB or JOB.STEP.
+std::string allocation_of(const std::string& job) {
+    if (job.starts_with('.') || job.ends_with('.') || job.find_first_not_of("0123456789.") != std::string::npos)
+        throw Error("'{}' is not a Slurm job id such as 1234, or 1234.0 for one step; 'squeue --me -o %A' lists yours",
+                    printable(job));
+    return job.substr(0, job.find('.'));
+}
+
+/// The value of NAME=VALUE in a line from scontrol.
+std::string field_of(const std::string& line, std::string_view name) {
+    for (const std::string& word : split(line, ' '))
+        if (word.starts_with(name) && word[name.size()] == '=')
+            return word.substr(name.size() + 1);
+    return {};
+}
+
+/// The steps that these processes run, as JOB.STEP.
+std::vector<std::string> steps_run_by(const std::vector<pid_t>& sruns) {
+    const std::string host = host_name().substr(0, host_name().find('.'));
+    std::vector<std::string> steps;
+    for (const std::string& line : split(output_of({{"scontrol", "--oneliner", "show", "step"}}, slurm_patience), '\n'))
+        for (const pid_t pid : sruns)
+            if (field_of(line, "SrunHost:Pid") == fmt::format("{}:{}", host, pid))
+                steps.push_back(field_of(line, "StepId"));
+    return steps;
+}
+
+/// The job's mpiexec may have been given its launcher by a path from its own folder.
+std::string as_seen_by(pid_t pid, std::string_view option, const std::string& value) {
+    const bool is_path = (option.ends_with("-exec") || option.ends_with("_EXEC")) && value.find('/') != value.npos;
+    std::error_code ignored;
+    return is_path ? (fs::read_symlink(proc::path(pid, "cwd"), ignored) / value).native() : value;
+}
+
 std::vector<std::string> collector_words(const Access& access, const Launch& launch, bool with_snapshot) {
     std::vector<std::string> words = {
         access.remote_program.empty() ? installation_prefix() / "bin/mqdump" : access.remote_program, "collect"};
-    const bool by_port = !launch.control_port.empty();
-    require_plain(by_port ? "control port" : "job id", by_port ? launch.control_port : launch.slurm_job);
-    words.insert(words.end(), {by_port ? "--control-port" : "--job", by_port ? launch.control_port : launch.slurm_job});
+    for (const std::string& port : launch.control_ports)
+        require_plain("control port", port);
+    if (launch.control_ports.empty() && launch.slurm_job.empty())
+        throw Error("nothing tells this job's ranks from others there; give the pid of mpiexec or srun, or --job");
+    if (launch.control_ports.empty())
+        words.insert(words.end(), {"--job", launch.slurm_job});
+    else
+        words.insert(words.end(), {"--control-port", fmt::format("{}", fmt::join(launch.control_ports, ","))});
     if (with_snapshot)
         words.emplace_back("--snapshot");
     if (!access.plugin.empty())
@@ -47,10 +87,10 @@ Command through_hydra(const Launch& launch, const std::string& host) {
     const auto words = proc::command_line(launch.hydra);
     for (size_t i = 1; i + 1 < words.size(); ++i)
         if (options.contains(words[i].starts_with("--") ? words[i].substr(1) : words[i]))
-            command.words.insert(command.words.end(), {words[i], words[i + 1]});
+            command.words.insert(command.words.end(), {words[i], as_seen_by(launch.hydra, words[i], words[i + 1])});
     for (const auto& [name, value] : proc::environment(launch.hydra))
         if (name.starts_with("HYDRA_LAUNCHER") || name.starts_with("HYDRA_BOOTSTRAP") || name == "HYDRA_IFACE")
-            command.environment->emplace(name, value);
+            command.environment->emplace(name, as_seen_by(launch.hydra, name, value));
     command.words.insert(command.words.end(), {"-hosts", host, "-n", "1"});
     return command;
 }
@@ -58,8 +98,8 @@ Command through_hydra(const Launch& launch, const std::string& host) {
 Command through_slurm(const Launch& launch, const std::string& host) {
     if (launch.slurm_job.empty())
         throw Error("this is not a Slurm job; give its id with --job, or name another way with --via");
-    Command command{.words = {"srun", "--overlap", "--jobid", launch.slurm_job, "--nodes", "1", "--ntasks", "1",
-                              "--nodelist", host, "--mpi", "none", "--chdir", "/", "--quiet"},
+    Command command{.words = {"srun", "--overlap", "--jobid", allocation_of(launch.slurm_job), "--nodes", "1",
+                              "--ntasks", "1", "--nodelist", host, "--mpi", "none", "--chdir", "/", "--quiet"},
                     .environment = own_environment()};
     // Inside an allocation these would give the collector's step the job's shape.
     std::erase_if(*command.environment,
@@ -70,41 +110,45 @@ Command through_slurm(const Launch& launch, const std::string& host) {
 }  // namespace
 
 std::string slurm_job_of(const std::vector<pid_t>& pids) {
-    for (const pid_t pid : pids) {
-        if (proc::executable(pid).filename() != "srun")
-            continue;
-        if (const Environment environment = proc::environment(pid); environment.contains("SLURM_JOB_ID"))
-            return environment.at("SLURM_JOB_ID");
-        // An srun that made its own allocation is known to Slurm by its session.
-        const std::string session = std::to_string(proc::status(pid).value_or(proc::Status()).session);
-        std::vector<std::string> jobs;
-        for (const std::string& line :
-             split(output_of({{"squeue", "--noheader", "--states", "running", "--Format", "JobID,AllocSID"}},
-                             slurm_patience),
-                   '\n'))
-            if (const auto fields = split(line, ' '); fields.size() == 2 && fields[1] == session)
-                jobs.push_back(fields[0]);
-        if (jobs.size() != 1)
-            throw Error("cannot tell which Slurm job process {} runs; give its id with --job", pid);
-        return jobs.front();
-    }
-    return {};
+    std::vector<pid_t> sruns;
+    std::copy_if(pids.begin(), pids.end(), std::back_inserter(sruns),
+                 [](pid_t pid) { return proc::executable(pid).filename() == "srun"; });
+    if (sruns.empty())
+        return {};
+    const std::vector<std::string> steps = steps_run_by(sruns);
+    if (steps.size() > 1)
+        throw Error("there are several Slurm steps here; give one with --job: {}",
+                    printable(fmt::format("{}", fmt::join(steps, ", "))));
+    // The steps of a job array go by a name that their tasks do not have.
+    if (steps.size() == 1 && steps.front().find_first_of("_+") == std::string::npos)
+        return steps.front();
+    if (const std::string job = proc::environment(sruns.front())["SLURM_JOB_ID"]; !job.empty())
+        return job;
+    throw Error("cannot tell which Slurm job process {} runs; give its id with --job", sruns.front());
 }
 
 std::vector<std::string> slurm_hosts(const std::string& job) {
-    require_plain("job id", job);
-    const auto lists = split(
-        output_of({{"squeue", "--noheader", "--states", "running", "--jobs", job, "--format", "%N"}}, slurm_patience),
-        '\n');
+    const Command query{
+        {"squeue", "--noheader", "--states", "running", "--jobs", allocation_of(job), "--format", "%N"}};
+    std::vector<std::string> lists;
+    try {
+        lists = split(output_of(query, slurm_patience), '\n');
+    } catch (const Error& error) {
+        throw Error("cannot find Slurm job {}: {}", job, error.what());
+    }
     if (lists.size() != 1)
         throw Error("Slurm job {} is not one running job; 'squeue --me' lists yours", job);
     return split(output_of({{"scontrol", "show", "hostnames", lists.front()}}, slurm_patience), '\n');
 }
 
+std::string route_of(const Access& access, const Launch& launch) {
+    return !access.via.empty() ? access.via : launch.slurm_job.empty() ? "hydra" : "slurm";
+}
+
 Command collector_command(const Access& access, const Launch& launch, const std::string& host, bool with_snapshot) {
     require_plain("host name", host);
     const std::vector<std::string> collector = collector_words(access, launch, with_snapshot);
-    const std::string via = !access.via.empty() ? access.via : launch.slurm_job.empty() ? "hydra" : "slurm";
+    const std::string via = route_of(access, launch);
     if (via == "hydra" || via == "slurm") {
         Command command = via == "hydra" ? through_hydra(launch, host) : through_slurm(launch, host);
         command.words.insert(command.words.end(), collector.begin(), collector.end());
