@@ -4,12 +4,15 @@ import contextlib
 import json
 import os
 import re
+import shutil
+import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from builds import CH3_DEBUGINFO, CONDA, DEBIAN, ROOT, on
-from jobs import LOCAL_ONLY, PREFIX, Job, cause, communicator, end_family, envelopes, mqdump, run, settled, wait_until
+from jobs import LOCAL_ONLY, PREFIX, Job, cause, communicator, envelopes, mqdump, run, settled, wait_until
 from test_diagnosis import expectation, from_one_look, line_of
 from truth import check_job, check_rank
 
@@ -59,18 +62,20 @@ def values(outputs):
 
 
 @contextlib.contextmanager
-def gdbserver(pid, log):
-    """The address of a server that is attached to the process."""
-    with open(log, "w") as output:
-        command = ["gdbserver", "--once", "--attach", "127.0.0.1:0", str(pid)]
-        server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-    try:
-        yield (
-            "127.0.0.1:"
-            + wait_until(lambda: re.search(r"Listening on port (\d+)\n", log.read_text()), "gdbserver", 20)[1]
-        )
-    finally:
-        end_family(server)
+def gdbserver(pid):
+    """The address of a server for the process. It is handed its connection, as it would listen on every interface."""
+
+    def serve():
+        with listener.accept()[0] as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            command = ["gdbserver", "--once", "--attach", "-", str(pid)]
+            subprocess.run(command, stdin=connection, stdout=connection, check=False, timeout=120)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        listener.settimeout(30)
+        server = pool.submit(serve)
+        yield f"127.0.0.1:{listener.getsockname()[1]}"
+        server.result()
 
 
 @contextlib.contextmanager
@@ -123,10 +128,11 @@ def test_cores(build, empty_cache):
 
 
 @on(DEBIAN, CH3_DEBUGINFO)
-@pytest.mark.parametrize("sysroot", ["target:", "/"])
-def test_gdbserver(build, sysroot, empty_cache):
-    with Job(build, "planted", 3) as job, gdbserver(job.pids[1], job.folder / "server") as address:
-        check_one(gdb(f"set sysroot {sysroot}", f"target remote {address}", JSON, env=empty_cache)[-1], job, 1)
+def test_gdbserver(build, empty_cache):
+    with Job(build, "planted", 3) as job, gdbserver(job.pids[1]) as address:
+        _, first, _, again = gdb(f"target remote {address}", JSON, SOURCE, JSON, env=empty_cache)
+        check_one(first, job, 1)
+    assert "learning" not in again
 
 
 def test_a_damaged_layout_is_learned_again(empty_cache):
@@ -239,7 +245,8 @@ def test_other_languages_and_the_selection_is_kept(source, language, quote):
     selection = ["show language", "frame", "thread", "inferior"]
     with Job(DEBIAN, source, ranks=2) as job:
         settled(job, ("likely_deadlock", "tag_mismatch", [0, 1]))
-        own_frame = f"python while '{source}' not in str(gdb.selected_frame().find_sal()): gdb.selected_frame().older().select()"
+        frame = "gdb.selected_frame()"
+        own_frame = f"python while '{source}' not in str({frame}.find_sal()): {frame}.older().select()"
         looks = ["mpi why --format json", f"print $mpi_depth({quote}receives{quote})", "mpi bt"]
         start = [SOURCE, f"mpi attach {job.pid}", "inferior 2", own_frame]
         outputs = gdb(*selection, *looks, *selection, "set language ada", "mpi comms", "show language", start=start)
@@ -250,6 +257,31 @@ def test_other_languages_and_the_selection_is_kept(source, language, quote):
     assert values([depth]) == [1]
     assert f"{source}:{line_of(source, 'the wait')}\nMPI_Waitall\n" in stacks.replace("  ", "")
     assert rows(outputs[-2])[0][:2] == ["1", "MPI_COMM_WORLD"] and '"ada"' in outputs[-1]
+
+
+@on(CONDA["4.1.2"])
+def test_a_queue_that_cannot_be_seen_has_no_depth(build):
+    network = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
+    with Job(build, "states", "changing", ranks=2, env=network) as job:
+        _, queues, depth = gdb(f"attach {job.pids[0]}", "mpi queues", 'print $mpi_depth("unexpected")')
+    assert "cannot be seen in full" in queues and "cannot be seen in full" in depth
+
+
+def test_after_finalize():
+    with Job(DEBIAN, "states", "after_finalize", ranks=2) as job:
+        _, queues, depth = gdb(f"attach {job.pids[0]}", "mpi queues", 'print $mpi_depth("sends")')
+    assert "has called MPI_Finalize" in queues and values([depth]) == [0]
+
+
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+def test_odd_names(locale, tmp_path):
+    name = "é%s\x1b[2J\udcff"
+    program = Path(shutil.copy(DEBIAN.program("states"), tmp_path / name))
+    with Job(DEBIAN, program, "names", ranks=2, env={"FIXTURE_NAME": name}) as job:
+        settled(job, ("likely_deadlock", "tag_mismatch", [0, 1]))
+        _, why = gdb(f"mpi attach {job.pid}", "mpi why", env={"LC_ALL": locale})
+    assert "\x1b" not in why
+    assert re.search(r'rank 0 waits in MPI_Recv .* on "(é|\\xe9)%s\\x1b\[2J\\xff"', why), why
 
 
 def test_an_empty_inferior_stays_selected():
@@ -363,12 +395,12 @@ class Halo(Job):
         return [rank["pid"] for rank in wait_until(ranks_once_stuck, "the job to hang")]
 
 
-def check_examples(examples, job, address=""):
+def check_examples(examples, job):
     """In what the manual shows, `...` stands for any lines."""
     local = {
         "/usr/local": str(PREFIX),
         "4242": str(job.pid),
-        "127.0.0.1:2345": address,
+        "4246": str(job.pids[3]),
         "core.3": f"{job.folder}/gcores/core.3",
     }
     commands = [
@@ -387,5 +419,4 @@ def test_the_manual(tmp_path):
         check_examples(source + [example for block in live for example in block], job)
         job.gcore([3])
         check_examples(source + core, job)
-        with gdbserver(job.pids[3], job.folder / "server") as address:
-            check_examples(source + remote, job, address)
+        check_examples(source + remote, job)

@@ -35,8 +35,20 @@ def run_mqdump(*words: str, settings: dict[str, str] | None = None) -> str:
     return done.stdout
 
 
+def decoded(get: Callable[[], str | None]) -> str:
+    """gdb will not hand over a file name that does not fit its character set, but its exception has the bytes."""
+    try:
+        return get() or ""
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="surrogateescape")
+
+
 def capture(command: str) -> str:
-    return gdb.execute(command, to_string=True) or ""
+    return decoded(lambda: gdb.execute(command, to_string=True))
+
+
+def library_at(address: int) -> str:
+    return decoded(lambda: gdb.solib_name(address))
 
 
 def enter(number: int) -> None:
@@ -80,7 +92,7 @@ def connection_type(inferior: gdb.Inferior) -> str:
 
 
 def program_of(inferior: gdb.Inferior) -> str:
-    return inferior.progspace.filename or ""
+    return decoded(lambda: inferior.progspace.filename)
 
 
 def list_inferiors(question: Question) -> list[Question]:
@@ -166,7 +178,7 @@ def describe_frame(question: Question) -> Question:
     address = question["address"]
     ranges = mappings(question["inferior"])
     mapped = next((path for start, end, path in ranges if start <= address < end), "")
-    library = gdb.solib_name(address) or (mapped if mapped.startswith("[") else "")
+    library = library_at(address) or (mapped if mapped.startswith("[") else "")
     symbol = re.match(r"(.*?)( \+ \d+)? in section ", capture(f"info symbol {address:#x}"))
     place = gdb.find_pc_line(address)
     program = program_of(gdb.selected_inferior())
@@ -174,16 +186,17 @@ def describe_frame(question: Question) -> Question:
         "function": re.sub(r"(\.\w+)+$|@.*", "", symbol[1]) if symbol else "",
         "module": Path(library or program).name,
         "offset": address - min((start for start, _, path in ranges if path == mapped), default=0),
-        "file": place.symtab.filename if place.symtab else "",
+        "file": decoded(lambda: place.symtab.filename if place.symtab else ""),
         "line": place.line,
         "is_program": (not library and symbol is not None) or mapped == program,
     }
 
 
 def build_id_at(question: Question) -> list[int]:
-    library = gdb.solib_name(question["address"])
-    build_id = next((each.build_id for each in gdb.objfiles() if each.username == library), None)
-    return list(bytes.fromhex(build_id or ""))
+    with contextlib.suppress(ValueError):
+        library = gdb.lookup_objfile(library_at(question["address"]))
+        return list(bytes.fromhex((library and library.build_id) or ""))
+    return []
 
 
 def find_layout(question: Question) -> str:
@@ -192,8 +205,8 @@ def find_layout(question: Question) -> str:
         # This fails where only gdb itself may read the process.
         with contextlib.suppress(gdb.GdbError):
             return run_mqdump("learn", str(inferior.pid), "-o", "-")
-    library = gdb.solib_name(question["anchor"])
-    if library is None:
+    library = library_at(question["anchor"])
+    if not library:
         raise gdb.GdbError("MPICH is linked statically, so it can be read only with its debug information")
     path = library.removeprefix("target:")
     return run_mqdump("learn", "--if-trusted", "--library", path, "-o", "-", settings=question["settings"])
