@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from builds import CH3_DEBUGINFO, CONDA, DEBIAN, OFI_DEBUGINFO, on
-from cluster import NODES, Cluster, Host, inner_pid
+from cluster import NODES, OVER_THE_LINK, Cluster, Host, inner_pid
 from jobs import Job, cause, communicator, envelopes, mqdump, refusal, report, wait_until
 
 needs_root = pytest.mark.every_build
@@ -45,12 +45,13 @@ def stated(folder, looks="many"):
     return truth["verdict"] if looks == "many" else f"likely_{truth['verdict']}", truth["kind"], truth["ranks"]
 
 
-def once_stuck(look):
-    """Ranks say that they are ready just before they block, so the first looks may find them on their way."""
+def once_stuck(look, kind="tag_mismatch"):
+    """Ranks say "ready" just before they block, so the first looks may find them, or a message, on the way."""
     deadline = time.monotonic() + 10
     while True:
         document = look()
-        if all(rank["state"] in ("stuck", "gone") for rank in document["ranks"]) or time.monotonic() > deadline:
+        is_stuck = all(rank["state"] in ("stuck", "gone") for rank in document["ranks"])
+        if (is_stuck and document["findings"][0]["kind"] == kind) or time.monotonic() > deadline:
             return document
 
 
@@ -64,6 +65,9 @@ def pids_in(folder):
 
 def launch_with_ssh(cluster, ssh, scenario, program="hangs", build=DEBIAN, hosts="n1,n2,n3", name="job"):
     """Hydra deals the ranks out in turn, so by default n1 has ranks 0 and 3."""
+    # For Debian's MPICH the collectors learn the layout themselves, which on one machine takes three times as long.
+    if build != DEBIAN:
+        assert mqdump("learn", "--library", build.library).returncode == 0
     words = [build.mpiexec, "-launcher", "ssh", "-launcher-exec", ssh, "-disable-auto-cleanup", "-hosts", hosts]
     process, folder = cluster.launch(name, lambda at: [*words, "-n", 4, build.program(program), at, scenario], {})
     return cluster.head.pid_of(process), folder
@@ -81,7 +85,7 @@ def test_a_job_on_three_hosts_by_every_route(cluster, build):
     for words in [pid], [], [pid, "--via", f"ssh -F {cluster.ssh_config}"], [pid, "--via", "pdsh -R ssh -w"]:
         document = report_on(cluster.head, *words, env=pdsh)
         assert (cause(document), document["notes"]) == (stated(folder), []), words
-        assert places(document) == dict(enumerate(zip([*NODES, "n1"], pids_in(folder))))
+        assert places(document) == dict(enumerate(zip([*NODES, "n1"], pids_in(folder), strict=True)))
         assert envelopes(communicator(document["ranks"][1], "grid")["unexpected"]) == [(3, 3, 1000, 4)]
 
     assert cluster.head.mqdump("capture", pid, "-o", folder / "snapshot").returncode == 0
@@ -98,7 +102,7 @@ def test_ranks_beside_the_launcher_and_a_second_job_on_the_same_hosts(cluster):
     for words in [], ["--hosts", "head,n1,n2"]:
         document = report_on(cluster.head, pid, *words)
         assert (cause(document), document["notes"]) == (stated(folder), [])
-        assert places(document) == dict(enumerate(zip(["head", "n1", "n2", "head"], pids_in(folder))))
+        assert places(document) == dict(enumerate(zip(["head", "n1", "n2", "head"], pids_in(folder), strict=True)))
 
 
 @needs_root
@@ -151,8 +155,31 @@ def test_ranks_out_of_sight_are_not_called_gone(cluster):
 def test_a_rank_that_died_on_another_host(cluster):
     pid, folder = launch_with_ssh(cluster, cluster.start_sshd(), "rank_died")
     (folder / "go.0").touch()
-    once_stuck(lambda: report_on(cluster.head, pid, confirm=0))
+    once_stuck(lambda: report_on(cluster.head, pid, confirm=0), "rank_gone")
     assert cause(report_on(cluster.head, pid)) == stated(folder)
+
+
+@needs_root
+def test_snapshots_taken_on_each_host_merge(cluster):
+    pid, folder = launch_with_ssh(cluster, cluster.start_sshd(), "wrong_tag")
+    once_stuck(lambda: report_on(cluster.head, pid, confirm=0))
+    for name in NODES:
+        assert cluster.hosts[name].mqdump("capture", "-o", folder / f"{name}.snapshot").returncode == 0
+    document = report(folder)
+    assert (cause(document), document["notes"]) == (stated(folder, looks="one"), [])
+
+
+@needs_root
+def test_run_ends_a_deadlock_on_other_hosts(cluster):
+    folder = cluster.folder
+    launcher = [DEBIAN.mpiexec, "-launcher-exec", cluster.start_sshd(), "-hosts", "n1,n2,n3", "-n", 4]
+    options = ["--after", 1, "--format", "json", "-o", folder / "report", "--snapshot", folder / "snapshot"]
+    idle = [cluster.hosts[name].process_count() for name in NODES]
+    command = [*launcher, DEBIAN.program("hangs"), folder, "wrong_tag"]
+    done = cluster.head.mqdump("run", *options, "--", *command, env=OVER_THE_LINK, timeout=40)
+    assert done.returncode == 1, done.stderr
+    assert cause(json.loads((folder / "report").read_text())) == stated(folder)
+    wait_until(lambda: [cluster.hosts[name].process_count() for name in NODES] == idle, "the ranks to end", 10)
 
 
 # Slurm
@@ -178,7 +205,7 @@ def test_a_slurm_job(cluster, launcher, words):
     for target in ["--job", job], [cluster.head.find(launcher)]:
         document = report_on(cluster.head, *target, env=env)
         assert (cause(document), document["notes"]) == (stated(folder), [])
-        assert places(document) == dict(enumerate(zip(["n1", *NODES], pids_in(folder))))
+        assert places(document) == dict(enumerate(zip(["n1", *NODES], pids_in(folder), strict=True)))
     assert "999" in refusal_on(cluster.head, "--job", 999, env=env)
 
 
@@ -189,7 +216,7 @@ def test_a_batch_job_and_a_node_that_is_cut_off(cluster):
     script = f"{DEBIAN.mpiexec} -n 4 {DEBIAN.program('hangs')} {{}} receive_ring"
     _, folder = cluster.launch("job", lambda at: [*batch, script.format(at)], env)
     job = cluster.head.shell("squeue -h -o %A", env=env).strip()
-    once_stuck(lambda: report_on(cluster.head, "--job", job, env=env, confirm=0))
+    once_stuck(lambda: report_on(cluster.head, "--job", job, env=env, confirm=0), "wait_cycle")
     assert cause(report_on(cluster.head, "--job", job, env=env)) == stated(folder)
 
     cluster.cut_off("n3")
@@ -249,7 +276,7 @@ def test_a_deadlock_between_a_parent_and_its_child(build):
     kind = "wait_cycle" if build == OFI_DEBUGINFO else "tag_mismatch"
     with Job(build, "states", "spawn", ranks=2, env={"UCX_TLS": "self,sm,tcp", "UCX_NET_DEVICES": "lo"}) as job:
         children = job.wait_for("child")
-        once_stuck(lambda: report(job.pid))
+        once_stuck(lambda: report(job.pid), kind)
         document = report(job.pid, confirm=0.1)
         assert document["verdict"] == "deadlock"
         check_family(document, job.pids, children, kind)
