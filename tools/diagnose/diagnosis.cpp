@@ -145,7 +145,10 @@ std::vector<std::string> notes_on(const Job& job, const Diagnosis& diagnosis) {
         const Rank* rank = job.at(node);
         const auto is_blind = [](const Communicator& comm) { return comm.incomplete != 0; };
         if (rank == nullptr)
-            troubled["not read; give the launcher's pid, or every rank's file, to see the whole job"].push_back(node);
+            troubled[job.problems().empty()
+                         ? "not read; give the launcher's pid, or every rank's file, to see the whole job"
+                         : "not read"]
+                .push_back(node);
         else if (!rank->problem.empty() && (rank->phase == Phase::unread || rank->phase == Phase::running))
             troubled[printable_message(rank->problem)].push_back(node);
         else if (!rank->trusted)
