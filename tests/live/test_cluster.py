@@ -375,7 +375,7 @@ def test_ranks_in_containers(tmp_path, empty_cache):
     env = {"UCX_TLS": "self,tcp", "UCX_NET_DEVICES": "lo"}
     with Job(DEBIAN, "hangs", "wrong_tag", wrapper=wrapper, env=env) as job:
         document = once_stuck(lambda: report(job.pid, confirm=0.1, env=empty_cache))
-        assert cause(document) == stated(job.folder)
+        assert cause(document) == stated(job.folder), mqdump(job.pid, env=empty_cache).stdout + job.output
         assert not any(inside.iterdir())
         for rank in document["ranks"]:
             assert inner_pid(rank["pid"]) == job.pids[rank["rank"]] != rank["pid"]
