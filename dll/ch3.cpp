@@ -8,6 +8,7 @@ using enum Field;
 constexpr DataFields data_fields{ch3_buffer, ch3_count, ch3_datatype};
 
 // The request's state word.
+constexpr uint32_t has_message = 0b11;
 constexpr uint32_t peer_is_synchronous = 1 << 3;
 constexpr uint32_t synchronous_send_type = 3;
 uint32_t type_in(uint32_t state) {
@@ -30,7 +31,14 @@ mqdump_operation envelope(const Scan& scan, const Request& request, const Commun
     return operation;
 }
 
+/// Whether a receive has met a message says where it belongs, and so shows a list that skips it or strays into it.
+void expect_message(const Scan& scan, const Request& request, bool expected, const char* problem) {
+    if (scan.layout.has(ch3_state) && ((request.record.u32(scan.layout[ch3_state]) & has_message) != 0) != expected)
+        throw Damage{problem, request.address()};
+}
+
 void add_arrived(Scan& scan, Request& request) {
+    expect_message(scan, request, true, "an unexpected message is empty");
     const Communicator& comm = scan.communicators.receiving_on(scan.context_at(request.record, ch3_context));
     mqdump_operation operation = envelope(scan, request, comm, mqs_unexpected_messages);
     operation.bytes = scan.bytes_in_status(request);
@@ -42,6 +50,7 @@ void add_arrived(Scan& scan, Request& request) {
 }
 
 void add_posted(Scan& scan, Request& request) {
+    expect_message(scan, request, false, "a waiting receive has a message");
     mqdump_operation operation = envelope(scan, request, scan.required_communicator(request), mqs_pending_receives);
     scan.set_data(operation, request, data_fields);
     scan.keep(operation, &request);
@@ -51,9 +60,11 @@ void add_posted(Scan& scan, Request& request) {
 void add_unlisted(Scan& scan, Request& request) {
     request.claimed = true;
     const Communicator* comm = scan.communicator_of(request);
+    const bool is_send = request.kind == request_kind::send;
+    if (!is_send && (comm == nullptr || !request.complete))
+        expect_message(scan, request, comm != nullptr, "a waiting receive or message is on no list");
     if (comm == nullptr)
         return;  // a control packet, or one-sided traffic
-    const bool is_send = request.kind == request_kind::send;
     // A receive that ended without a message, as one from MPI_PROC_NULL does, never had its envelope filled in.
     if (request.complete && !is_send && !scan.is_cancelled(request) &&
         request.record.i32(scan.layout[request_status] + status_field::source) < 0)
@@ -89,8 +100,10 @@ void read_ch3(Scan& scan) {
     scan.seen_alone = scan.seen_on_host = scan.seen_on_network = Scan::all_queues;
 
     const bool was_intact = !scan.damage();
-    scan.for_each_listed(scan.root(ch3_posted), [&](Request& request) { add_posted(scan, request); });
-    scan.for_each_listed(scan.root(ch3_unexpected), [&](Request& request) { add_arrived(scan, request); });
+    scan.for_each_listed(scan.root(ch3_posted), request_kind::receive,
+                         [&](Request& request) { add_posted(scan, request); });
+    scan.for_each_listed(scan.root(ch3_unexpected), request_kind::receive,
+                         [&](Request& request) { add_arrived(scan, request); });
     // Behind a tear in a list, a waiting receive would look like a matched one.
     const bool lists_are_whole = was_intact && !scan.damage();
     scan.for_each_unclaimed([&](const Request& request) { return scan.is_probed(request); },

@@ -30,9 +30,9 @@ public:
             }
             const int64_t distance = vci == 0 ? 0 : vci * layout_[generic_vci_stride];
             order_ = 0;
-            scan_.for_each_listed(scan_.root(generic_posted) + distance,
+            scan_.for_each_listed(scan_.root(generic_posted) + distance, request_kind::receive,
                                   [&](Request& request) { add_posted(request); });
-            scan_.for_each_listed(scan_.root(generic_unexpected) + distance,
+            scan_.for_each_listed(scan_.root(generic_unexpected) + distance, request_kind::receive,
                                   [&](Request& request) { arrived.push_back(&request); });
         }
         // Behind a tear in a list, a waiting receive would look like a matched one.
@@ -66,10 +66,15 @@ private:
 
     /// Hides the network twin of an MPI_ANY_SOURCE receive, and returns what its engine made of it.
     const mqdump_operation* absorb_twin(const Request& request) {
-        Request* twin =
-            layout_.has(generic_twin) ? scan_.requests.at(request.record.pointer(layout_[generic_twin])) : nullptr;
-        if (twin == nullptr || twin == &request || twin->kind != request_kind::receive)
+        const Address address = layout_.has(generic_twin) ? request.record.pointer(layout_[generic_twin]) : Address();
+        if (!address)
             return nullptr;
+        Request* twin = scan_.requests.at(address);
+        if (twin == nullptr || twin == &request || twin->record.pointer(layout_[generic_twin]) != request.address()) {
+            if (request.listed)
+                scan_.note({"a wildcard receive has lost its twin", request.address()});
+            return nullptr;
+        }
         twin->claimed = true;
         if (twin->operation != nullptr)
             twin->operation->communicator = -1;
@@ -154,8 +159,12 @@ private:
     void add_matched(Request& request, const Record& extension) {
         absorb_twin(request);
         const Communicator* comm = scan_.communicator_of(request);
-        if (comm == nullptr)
-            return;  // a message on its way into the unexpected list
+        if (comm == nullptr) {
+            if ((extension.u64(layout_[extension_flags]) & (still_unexpected | taken_from_unexpected)) ==
+                still_unexpected)
+                throw Damage{"an unexpected message is on no list", request.address()};
+            return;  // a message whose header is still being handled
+        }
         mqdump_operation operation = envelope(request, *comm, mqs_pending_receives);
         operation.state = mqdump_state_matched;
         // From 5.0 a transfer between address spaces reuses the context's place.

@@ -34,6 +34,9 @@ void add_persistent(Scan& scan, Request& request) {
         scan.keep(operation, &request);
         return;
     }
+    if (work->queue != operation.queue || work->communicator < 0 || (work->flags & mqdump_flag_persistent) != 0 ||
+        !accepts(operation.peer, work->peer) || !accepts(operation.tag, work->tag))
+        throw Damage{"a persistent request points to another's operation", request.address()};
     operation.state = work->state;
     operation.engine = work->engine;
     operation.order = work->order;

@@ -75,8 +75,6 @@ void add_remaining(Scan& scan, Request& request, const std::optional<Record>& sh
     const Communicator* comm = scan.communicator_of(request);
     if (comm == nullptr && shadow)
         comm = &scan.communicators.receiving_on(shadow->i32(scan.layout[shadow_context]) & 0xfffff);
-    if (comm == nullptr && !is_send && !request.complete && (scan.seen_on_network & 1 << mqs_pending_receives) != 0)
-        return;  // MPICH's own: every receive of the program's has been seen
     if (comm == nullptr)
         comm = &scan.communicators.unknown();
 

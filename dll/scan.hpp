@@ -50,10 +50,14 @@ public:
 
     /// Describes each request on a list, in order.
     template <class Describe>
-    void for_each_listed(Address head, Describe describe) {
+    void for_each_listed(Address head, int32_t kind, Describe describe) {
         for (Request* request : requests.list(*this, head)) {
             request->claimed = true;
-            attempt([&] { describe(*request); });
+            attempt([&] {
+                if (request->kind != kind && !is_probed(*request))
+                    throw Damage{"a list holds another kind of request", request->address()};
+                describe(*request);
+            });
         }
     }
 
@@ -75,6 +79,11 @@ public:
 
 inline mqs_op_class queue_of(const Request& request) {
     return request.kind == request_kind::send ? mqs_pending_sends : mqs_pending_receives;
+}
+
+/// Whether a receive for this source or tag can take a message with that one.
+inline bool accepts(int32_t asked, int32_t found) {
+    return asked == MQDUMP_ANY || found == MQDUMP_UNKNOWN || asked == found;
 }
 
 /// A source or tag as a receive stores it.

@@ -41,8 +41,9 @@ void read_self(Scan& scan) {
                          self_datatype))
         return;
     scan.seen_alone = Scan::all_queues;
-    scan.for_each_listed(scan.root(self_sends), [&](Request& request) { add_send(scan, request, false); });
-    scan.for_each_listed(scan.root(self_receives),
+    scan.for_each_listed(scan.root(self_sends), request_kind::send,
+                         [&](Request& request) { add_send(scan, request, false); });
+    scan.for_each_listed(scan.root(self_receives), request_kind::receive,
                          [&](Request& request) { scan.keep(describe(scan, request, mqs_pending_receives), &request); });
 
     // MPI_Mprobe takes a send off its list, and makes a request that only points at it.

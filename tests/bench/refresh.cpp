@@ -34,6 +34,8 @@ void refresh(benchmark::State& state, pid_t pid, const char* path) {
 int main(int argc, char** argv) {
     benchmark::Initialize(&argc, argv);
     for (int i = 2; i < argc; ++i)  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library keeps it
-        benchmark::RegisterBenchmark(argv[i], refresh, std::stoi(argv[1]), argv[i])->Unit(benchmark::kMillisecond)->UseRealTime();
+        benchmark::RegisterBenchmark(argv[i], refresh, std::stoi(argv[1]), argv[i])
+            ->Unit(benchmark::kMillisecond)
+            ->UseRealTime();
     return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 2;
 }

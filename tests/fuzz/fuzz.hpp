@@ -19,8 +19,8 @@ inline const Plugin& own_plugin() {
 /// Whatever the plug-in made of broken input, everything after it must cope.
 inline void report_on(Rank rank) try {
     constexpr Node largest_worth_the_time = 1000;
-    if (rank.world_size > largest_worth_the_time || rank.rank > largest_worth_the_time || rank.process.launcher_size > largest_worth_the_time ||
-        rank.process.launcher_rank > largest_worth_the_time)
+    if (rank.world_size > largest_worth_the_time || rank.rank > largest_worth_the_time ||
+        rank.process.launcher_size > largest_worth_the_time || rank.process.launcher_rank > largest_worth_the_time)
         return;
     const Job job({std::move(rank)});
     const Diagnosis diagnosis(job);

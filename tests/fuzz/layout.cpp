@@ -9,7 +9,8 @@
 using namespace mqdump;
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-    static const std::array subjects = {test::load_captured("ucx-learned")[1], test::load_captured("ch4-mixed-learned")[1]};
+    static const std::array subjects = {test::load_captured("ucx-learned")[1],
+                                        test::load_captured("ch4-mixed-learned")[1]};
     try {
         CallSites(LayoutFile::parse({reinterpret_cast<const char*>(data), size}), Address());
     } catch (const BadLayoutFile&) {
@@ -21,7 +22,8 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     for (size_t at = 0; at + 10 <= std::min<size_t>(size, 60); at += 10) {
         int64_t value = 0;
         std::memcpy(&value, data + at + 2, sizeof value);
-        layout.set(all_fields[data[at] % std::size(all_fields)].field, data[at + 1] == 0 ? std::nullopt : std::optional(value >> data[at + 1] % 64));
+        layout.set(all_fields[data[at] % std::size(all_fields)].field,
+                   data[at + 1] == 0 ? std::nullopt : std::optional(value >> data[at + 1] % 64));
     }
     file.set_layout(layout);
     snapshot.layout = file.text();

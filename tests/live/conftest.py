@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from builds import EVERY_BUILD
+from builds import CACHE, EVERY_BUILD
 
 pytest.register_assert_rewrite("jobs", "truth", "cluster")
 
@@ -22,6 +22,9 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session", autouse=True)
 def environment(tmp_path_factory):
     """Each run learns its layouts afresh, and nothing reaches for the network."""
+    # The MPICH builds and compiled files stay where they are.
+    os.environ["MQDUMP_MPICH_CACHE"] = str(CACHE)
+    os.environ.setdefault("CCACHE_DIR", str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ccache")))
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["DEBUGINFOD_URLS"] = ""
 

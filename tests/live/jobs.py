@@ -71,12 +71,23 @@ def run(*words, env=None, timeout=120, **options):
     options.setdefault("errors", "surrogateescape")
     options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
     return subprocess.run(
-        [str(word) for word in words], env={**os.environ, **(env or {})}, capture_output=True, timeout=timeout, check=False, **options
+        [str(word) for word in words],
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        timeout=timeout,
+        check=False,
+        **options,
     )
 
 
-def mqdump(*words, **options):
-    return run(MQDUMP, *words, **options)
+def must(*words, **options):
+    done = run(*words, timeout=1200, **options)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    return done.stdout
+
+
+def mqdump(*words, program=MQDUMP, **options):
+    return run(program, *words, **options)
 
 
 def report(*words, confirm=0, **options):
@@ -109,20 +120,48 @@ def cause(document):
     return document["verdict"], first["kind"], first["ranks"]
 
 
+def settled(job, expected, **options):
+    """Ranks say that they are ready just before they block, so the first looks may find them on their way."""
+    deadline = time.monotonic() + 3
+    while cause_or_verdict(document := report(job.pid, **options)) != expected and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return document
+
+
+def cause_or_verdict(document):
+    return cause(document) if document["findings"] else document["verdict"]
+
+
 class Job:
     """A fixture program under mpiexec. Entering waits until every rank is ready."""
 
-    def __init__(self, build, program, *arguments, ranks=4, env=None, wrapper=(), launch=LOCAL_LAUNCH, under=(), **popen):
+    def __init__(
+        self, build, program, *arguments, ranks=4, env=None, wrapper=(), launch=LOCAL_LAUNCH, under=(), **popen
+    ):
         self.ranks = ranks
         self.scratch = tempfile.TemporaryDirectory(prefix="mqdump-job-")
         self.folder = Path(self.scratch.name)
         self.folder.chmod(0o777)
         path = program if isinstance(program, Path) else build.program(program)
-        command = [*under, build.mpiexec, *launch, "-disable-auto-cleanup", "-n", ranks, *wrapper, path, self.folder, *arguments]
+        command = [
+            *under,
+            build.mpiexec,
+            *launch,
+            "-disable-auto-cleanup",
+            "-n",
+            ranks,
+            *wrapper,
+            path,
+            self.folder,
+            *arguments,
+        ]
         with open(self.folder / "output", "w") as output:
             popen = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, **popen}
             self.process = subprocess.Popen(
-                [str(word) for word in command], env={**os.environ, **LOCAL_ONLY, **(env or {})}, cwd=self.folder, **popen
+                [str(word) for word in command],
+                env={**os.environ, **LOCAL_ONLY, **(env or {})},
+                cwd=self.folder,
+                **popen,
             )
         self.pid = self.process.pid
         self.pids = []
@@ -197,7 +236,9 @@ class Job:
         for rank in alive:
             wait_until(lambda rank=rank: state_of(self.pids[rank]) == "T", "a rank to stop")
         for rank in alive:
-            self.dump_core(rank, lambda rank=rank: [os.kill(self.pids[rank], each) for each in (signal.SIGQUIT, signal.SIGCONT)])
+            self.dump_core(
+                rank, lambda rank=rank: [os.kill(self.pids[rank], each) for each in (signal.SIGQUIT, signal.SIGCONT)]
+            )
         return self.folder / "cores"
 
 

@@ -7,7 +7,8 @@
 int main(int argc, char** argv) {
     using namespace mqdump;
     Binaries binaries;
-    const auto binary = argc < 3 ? nullptr : binaries.open(File::try_open(argv[1]), argv[1], {argc > 3 ? argv[3] : "/"});
+    const auto binary =
+        argc < 3 ? nullptr : binaries.open(File::try_open(argv[1]), argv[1], {argc > 3 ? argv[3] : "/"});
     const StructType* type = binary ? binary->find_type(argv[2]) : nullptr;
     if (type == nullptr)
         return 1;

@@ -3,11 +3,22 @@
 import os
 import re
 import signal
-import time
 
 import pytest
-from builds import CH3_DEBUGINFO, CH3_OPTIMISED, CONDA, DEBIAN, ENGINES, OFI_DEBUGINFO, ROOT, STOCK, on
-from jobs import Job, cause, communicator, envelopes, kernel_writes_cores, mqdump, report, state_of, wait_until
+from builds import CH3_DEBUGINFO, CH3_OPTIMISED, CONDA, DEBIAN, ENGINES, OFI_DEBUGINFO, ROOT, STOCK, Build, on
+from jobs import (
+    Job,
+    cause,
+    cause_or_verdict,
+    communicator,
+    envelopes,
+    kernel_writes_cores,
+    mqdump,
+    report,
+    settled,
+    state_of,
+    wait_until,
+)
 
 SCENARIOS = re.findall(r"SCENARIO\((?!name)(\w+)\)", (ROOT / "fixtures/hangs.c").read_text())
 LOOKS = int(os.environ.get("MQDUMP_LOOKS", "1000"))
@@ -17,18 +28,6 @@ def line_of(source, marker):
     lines = (ROOT / "fixtures" / source).read_text().splitlines()
     (number,) = [index + 1 for index, line in enumerate(lines) if marker in line]
     return number
-
-
-def settled(job, expected, **options):
-    """Ranks say that they are ready just before they block, so the first looks may find them on their way."""
-    deadline = time.monotonic() + 3
-    while cause_or_verdict(document := report(job.pid, **options)) != expected and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return document
-
-
-def cause_or_verdict(document):
-    return cause(document) if document["findings"] else document["verdict"]
 
 
 def from_one_look(expected):
@@ -53,7 +52,9 @@ def test_verdict_kind_and_ranks(build, scenario):
 
 
 @on(*STOCK[1:], CH3_DEBUGINFO, CH3_OPTIMISED, OFI_DEBUGINFO)
-@pytest.mark.parametrize("scenario", ["wrong_tag", "waitall_with_a_live_peer", "different_communicators", "posted_ahead"])
+@pytest.mark.parametrize(
+    "scenario", ["wrong_tag", "waitall_with_a_live_peer", "different_communicators", "posted_ahead"]
+)
 def test_every_build_is_diagnosed(build, scenario):
     with Job(build, "hangs", scenario) as job:
         settled(job, from_one_look(expectation(job)))
@@ -141,8 +142,15 @@ def test_fortran_and_cpp(build, source):
     with Job(build, source, ranks=2) as job:
         document = settled(job, ("likely_deadlock", "tag_mismatch", [0, 1]))
     assert cause(document) == ("likely_deadlock", "tag_mismatch", [0, 1])
-    calls = [(call["name"], os.path.basename(call["file"]), call["line"]) for rank in document["ranks"] for call in rank["calls"]]
-    assert calls == [("MPI_Barrier", source, line_of(source, "the barrier")), ("MPI_Waitall", source, line_of(source, "the wait"))]
+    calls = [
+        (call["name"], os.path.basename(call["file"]), call["line"])
+        for rank in document["ranks"]
+        for call in rank["calls"]
+    ]
+    assert calls == [
+        ("MPI_Barrier", source, line_of(source, "the barrier")),
+        ("MPI_Waitall", source, line_of(source, "the wait")),
+    ]
     assert envelopes(communicator(document["ranks"][1], "MPI_COMM_WORLD")["receives"]) == [(0, 0, 6, 24)]
 
 
@@ -174,7 +182,9 @@ def test_the_text_report_gives_the_cause_first():
     assert re.search(rf"\[1,3\]\n.*main at hangs.c:\d+\n.* at {receive}\n +MPI_Recv\n", done.stdout, re.DOTALL)
 
 
-@pytest.mark.parametrize(("scenario", "words"), [("never_started", "is MPI_Start missing?"), ("polling", "polling with MPI_Test")])
+@pytest.mark.parametrize(
+    ("scenario", "words"), [("never_started", "is MPI_Start missing?"), ("polling", "polling with MPI_Test")]
+)
 def test_hints(scenario, words):
     with Job(DEBIAN, "hangs", scenario) as job:
         assert words in settled(job, from_one_look(expectation(job)))["findings"][0]["text"]
@@ -190,3 +200,16 @@ def test_a_rank_that_was_not_read_is_not_deadlocked():
 def test_nothing_blocked_means_no_wait():
     with Job(DEBIAN, "planted", 1) as job:
         assert report(job.pid, confirm=3600, timeout=60)["verdict"] == "running"
+
+
+@pytest.mark.every_build
+def test_an_mpi4py_rank_that_raised():
+    """Python loads MPI long after it has started."""
+    build = Build("conda-mpi4py")
+    expected = ("deadlock", "early_finalize", [1])
+    with Job(build, ROOT / "fixtures/raises.py", wrapper=[build.prefix / "bin/python"]) as job:
+        settled(job, from_one_look(expected))
+        document = report(job.pid, confirm=0.1)
+        assert cause(document) == expected
+        assert envelopes(communicator(document["ranks"][0], "MPI_COMM_WORLD")["receives"]) == [(1, 1, 17, 40)]
+        assert cause(report(job.cores(), env={"PATH": f"{build.prefix}/bin"})) == from_one_look(expected)

@@ -15,7 +15,8 @@ std::vector<RankSnapshot> load_captured(const std::string& name) {
     std::vector<RankSnapshot> ranks;
     const File file = File::open(captured_path(name, ".snapshot"));
     decode_snapshot(file.head(file.size()), [&](RankSnapshot rank) { ranks.push_back(std::move(rank)); });
-    std::sort(ranks.begin(), ranks.end(), [](const auto& a, const auto& b) { return a.process.launcher_rank < b.process.launcher_rank; });
+    std::sort(ranks.begin(), ranks.end(),
+              [](const auto& a, const auto& b) { return a.process.launcher_rank < b.process.launcher_rank; });
     return ranks;
 }
 
@@ -30,7 +31,8 @@ CachedLayout::CachedLayout(const std::string& text) {
         return;
     const LayoutFile file = LayoutFile::parse(text);
     const auto identity = [&](const char* key) { return static_cast<uint64_t>(file.find(key).value_or(0)); };
-    path_ = fs::path(layout_cache_folder()) / (LayoutFile::name_prefix(identity("identity.mpi"), identity("identity.ucx")) + "0.layout");
+    path_ = fs::path(layout_cache_folder()) /
+            (LayoutFile::name_prefix(identity("identity.mpi"), identity("identity.ucx")) + "0.layout");
     write_file(path_, text);
 }
 

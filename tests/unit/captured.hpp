@@ -1,7 +1,7 @@
 #pragma once
 
-#include "snapshot.hpp"
 #include "files.hpp"
+#include "snapshot.hpp"
 
 namespace mqdump::test {
 

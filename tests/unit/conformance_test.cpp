@@ -12,12 +12,18 @@ namespace mqdump::test {
 namespace {
 
 constexpr Manners padb{};
-constexpr Manners gdb4hpc{.process_before_image_check = true, .loops_until_get_fails = true, .uninitialised_message = true,
-                          .carries_on_after_failure = true, .seven_type_sizes = true, .rank = 0};
+constexpr Manners gdb4hpc{.process_before_image_check = true,
+                          .loops_until_get_fails = true,
+                          .uninitialised_message = true,
+                          .carries_on_after_failure = true,
+                          .seven_type_sizes = true,
+                          .rank = 0};
 
 class Conformance : public testing::TestWithParam<std::string> {
 protected:
-    Listing list(size_t rank, Manners manners = padb) { return StrictHost(*plugin_, *snapshots_[rank].recording, manners).refresh(); }
+    Listing list(size_t rank, Manners manners = padb) {
+        return StrictHost(*plugin_, *snapshots_[rank].recording, manners).refresh();
+    }
 
     void TearDown() override {
         EXPECT_EQ(live_allocations, 0);

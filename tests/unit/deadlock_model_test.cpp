@@ -1,5 +1,5 @@
-// Small random programs are run by a model of MPI until nothing moves. Trying every way in which the ranks that are still
-// computing could go on then shows who can never be released, and the diagnosis must name exactly those.
+// Small random programs are run by a model of MPI until nothing moves. Trying every way in which the ranks that are
+// still computing could go on then shows who can never be released, and the diagnosis must name exactly those.
 
 #include <numeric>
 
@@ -24,8 +24,9 @@ struct Step {
 
     bool is_over() const {
         const auto done = std::mem_fn(&Message::done);
-        return kind == wait_any ? std::any_of(messages.begin(), messages.end(), done)
-                                : kind != compute && kind != barrier && std::all_of(messages.begin(), messages.end(), done);
+        return kind == wait_any
+                   ? std::any_of(messages.begin(), messages.end(), done)
+                   : kind != compute && kind != barrier && std::all_of(messages.begin(), messages.end(), done);
     }
 };
 
@@ -37,10 +38,14 @@ Programs random_programs() {
     for (auto& program : programs)
         for (size_t steps = draw(4); steps > 0; --steps) {
             Step& step = program.emplace_back(Step{static_cast<Step::Kind>(draw(5)), {}});
-            const size_t count = step.kind == Step::blocking ? 1 : step.kind == Step::wait_all || step.kind == Step::wait_any ? 2 + draw(2) : 0;
+            const size_t count = step.kind == Step::blocking                                  ? 1
+                                 : step.kind == Step::wait_all || step.kind == Step::wait_any ? 2 + draw(2)
+                                                                                              : 0;
             while (step.messages.size() < count) {
                 const bool is_send = draw(2) == 0;
-                step.messages.push_back({is_send, !is_send && draw(4) == 0 ? any : static_cast<int32_t>(draw(programs.size())), static_cast<int32_t>(draw(2))});
+                step.messages.push_back({is_send,
+                                         !is_send && draw(4) == 0 ? any : static_cast<int32_t>(draw(programs.size())),
+                                         static_cast<int32_t>(draw(2))});
             }
         }
     return programs;
@@ -53,7 +58,8 @@ bool match_one(Programs& programs) {
             if (!send.is_send || send.done || programs[static_cast<size_t>(send.peer)].empty())
                 continue;
             for (Message& receive : programs[static_cast<size_t>(send.peer)].front().messages)
-                if (!receive.is_send && !receive.done && receive.tag == send.tag && (receive.peer == any || receive.peer == static_cast<int32_t>(from)))
+                if (!receive.is_send && !receive.done && receive.tag == send.tag &&
+                    (receive.peer == any || receive.peer == static_cast<int32_t>(from)))
                     return send.done = receive.done = true;
         }
     return false;
@@ -66,7 +72,8 @@ bool is_in(const std::deque<Step>& program, Step::Kind kind) {
 void run(Programs& programs) {
     for (bool moved = true; moved;) {
         moved = match_one(programs);
-        const bool all_met = std::all_of(programs.begin(), programs.end(), [](const auto& program) { return is_in(program, Step::barrier); });
+        const bool all_met = std::all_of(programs.begin(), programs.end(),
+                                         [](const auto& program) { return is_in(program, Step::barrier); });
         for (auto& program : programs)
             if (!program.empty() && (all_met || program.front().is_over())) {
                 program.pop_front();
@@ -83,7 +90,8 @@ std::vector<bool> ever_released(const Programs& programs) {
     do {
         std::vector<bool> acts(programs.size());
         const auto can_finish = [&](const Message& message) {
-            return message.done || (message.peer == any ? std::count(acts.begin(), acts.end(), true) > 0 : acts[static_cast<size_t>(message.peer)]);
+            return message.done || (message.peer == any ? std::count(acts.begin(), acts.end(), true) > 0
+                                                        : acts[static_cast<size_t>(message.peer)]);
         };
         const auto can_arrive = [&](size_t rank) { return acts[rank] || is_in(programs[rank], Step::barrier); };
         for (const size_t rank : order) {
@@ -103,18 +111,33 @@ Rank look_at(const std::deque<Step>& program, int32_t number, int32_t size) {
     Group world;
     world.append(0, 1, size);
     Rank rank{.phase = Phase::running, .rank = number, .world_size = size, .thread_level = 0};
-    rank.communicators = {{.name = "world", .handle = world_handle, .receive_context = 0, .rank = number, .size = size, .group = std::make_shared<const Group>(world)}};
-    Call call{program.empty() ? "MPI_Finalize" : "MPI_Barrier", {}, {.communicator = world_handle, .requests = std::vector<uint32_t>()}};
+    rank.communicators = {{.name = "world",
+                           .handle = world_handle,
+                           .receive_context = 0,
+                           .rank = number,
+                           .size = size,
+                           .group = std::make_shared<const Group>(world)}};
+    Call call{program.empty() ? "MPI_Finalize" : "MPI_Barrier",
+              {},
+              {.communicator = world_handle, .requests = std::vector<uint32_t>()}};
     for (const Message& message : program.empty() ? std::vector<Message>() : program.front().messages) {
         const auto handle = static_cast<uint32_t>(0xac000000 + rank.operations.size());
-        rank.operations.push_back({.queue = message.is_send ? Queue::sends : Queue::receives, .state = message.done ? State::complete : State::pending,
-                                   .peer = message.peer, .world_peer = message.peer, .tag = message.tag, .handle = handle});
-        call.name = is_in(program, Step::wait_all) ? "MPI_Waitall" : is_in(program, Step::wait_any) ? "MPI_Waitany" : message.is_send ? "MPI_Ssend" : "MPI_Recv";
+        rank.operations.push_back({.queue = message.is_send ? Queue::sends : Queue::receives,
+                                   .state = message.done ? State::complete : State::pending,
+                                   .peer = message.peer,
+                                   .world_peer = message.peer,
+                                   .tag = message.tag,
+                                   .handle = handle});
+        call.name = is_in(program, Step::wait_all)   ? "MPI_Waitall"
+                    : is_in(program, Step::wait_any) ? "MPI_Waitany"
+                    : message.is_send                ? "MPI_Ssend"
+                                                     : "MPI_Recv";
         call.arguments.requests->push_back(handle);
         call.arguments.peer = message.peer;
         call.arguments.tag = message.tag;
     }
-    rank.threads = {is_in(program, Step::compute) ? Thread{.activity = Activity::computing} : Thread{.activity = Activity::in_mpi, .call = call}};
+    rank.threads = {is_in(program, Step::compute) ? Thread{.activity = Activity::computing}
+                                                  : Thread{.activity = Activity::in_mpi, .call = call}};
     return rank;
 }
 
@@ -140,7 +163,9 @@ TEST(DeadlockModel, TheDiagnosisAgreesOnWhoIsDeadlocked) {
         RC_ASSERT(diagnosis.is_deadlock() == (stuck > 0));
         if (stuck > 0)
             RC_ASSERT(!diagnosis.findings.at(0).ranks.empty());
-        ++outcomes[stuck == 0 ? name_of(diagnosis.verdict) : std::count(released.begin(), released.end(), true) > 0 ? "partly" : "wholly"];
+        ++outcomes[stuck == 0                                               ? name_of(diagnosis.verdict)
+                   : std::count(released.begin(), released.end(), true) > 0 ? "partly"
+                                                                            : "wholly"];
     }));
     for (const char* outcome : {"running", "waiting", "partly", "wholly"})
         EXPECT_GT(outcomes[outcome], 100) << outcome;

@@ -20,11 +20,25 @@ public:
     BigEndianProcess() {
         memory.described_machine = {.pointer_size = 4, .big_endian = true};
         memory.add_memory(Address(base), std::vector<std::byte>(0x1000));
-        memory.symbols = {{"PMPI_Init", 0x1000},         {"MPIR_Comm_mem", base},          {"MPIR_Request_mem", base + 0x40}, {"MPIR_Datatype_mem", base + 0x80},
-                          {"MPIR_Comm_builtin", comms}, {"recvq_posted_head", base + 0xc0}, {"recvq_unexpected_head", base + 0xc4}};
+        memory.symbols = {{"PMPI_Init", 0x1000},
+                          {"MPIR_Comm_mem", base},
+                          {"MPIR_Request_mem", base + 0x40},
+                          {"MPIR_Datatype_mem", base + 0x80},
+                          {"MPIR_Comm_builtin", comms},
+                          {"recvq_posted_head", base + 0xc0},
+                          {"recvq_unexpected_head", base + 0xc4}};
         memory.types = {
             {"MPIR_Object_alloc_t", {32, {{"kind", 16}, {"direct", 24}}}},
-            {"MPIR_Comm", {comm_size, {{"context_id", 8}, {"recvcontext_id", 10}, {"remote_size", 12}, {"rank", 16}, {"local_size", 20}, {"comm_kind", 24}, {"name", 28}, {"dev", 160}}}},
+            {"MPIR_Comm",
+             {comm_size,
+              {{"context_id", 8},
+               {"recvcontext_id", 10},
+               {"remote_size", 12},
+               {"rank", 16},
+               {"local_size", 20},
+               {"comm_kind", 24},
+               {"name", 28},
+               {"dev", 160}}}},
             {"MPIDI_CH3I_comm_t", {8, {{"vcrt", 0}, {"local_vcrt", 4}}}},
             {"MPIDI_VCRT", {16, {{"vcr_table", 12}}}},
             {"MPIR_Datatype", {160, {{"size", 8}, {"name", 12}}}},
@@ -73,7 +87,8 @@ TEST(ForeignMachine, WordSizeAndByteOrderComeFromTheHost) {
         const auto& operations = listing.communicators[comm].queues[queue].operations;
         EXPECT_EQ(operations.size(), 1U);
         const mqs_pending_operation& found = operations.at(0);
-        return std::vector<int64_t>{found.desired_local_rank, found.desired_global_rank, found.desired_tag, found.desired_length, static_cast<int64_t>(found.buffer)};
+        return std::vector<int64_t>{found.desired_local_rank, found.desired_global_rank, found.desired_tag,
+                                    found.desired_length, static_cast<int64_t>(found.buffer)};
     };
     EXPECT_STREQ(listing.communicators[1].about.name, "p");
     EXPECT_EQ(listing.communicators[1].group, (std::vector{2, 1}));

@@ -32,7 +32,8 @@ std::string refusal_of_snapshot(std::string_view bytes) try {
 
 TEST(LayoutFile, AnEditorsHabitsChangeNothing) {
     const std::string text = load_captured("ucx-learned").front().layout;
-    for (const std::string& saved : {replaced(text, "\n", "\r\n"), "\xef\xbb\xbf" + text, replaced(text, "\n", " \n\n# a note\n"), text.substr(0, text.size() - 1)})
+    for (const std::string& saved : {replaced(text, "\n", "\r\n"), "\xef\xbb\xbf" + text,
+                                     replaced(text, "\n", " \n\n# a note\n"), text.substr(0, text.size() - 1)})
         EXPECT_EQ(LayoutFile::parse(saved).text(), text);
 }
 
@@ -74,7 +75,8 @@ TEST(Snapshot, BombsAreRefusedBeforeTheyAreUnpacked) {
     // One zstd frame that declares 1 TiB.
     const std::string huge("\x28\xb5\x2f\xfd\xe0\x00\x00\x00\x00\x00\x01\x00\x00\x01\x00\x00", 16);
     EXPECT_SAYS(refusal_of_snapshot("mqdump-snapshot 1 1\n" + huge), "limit");
-    EXPECT_SAYS(refusal_of_snapshot("mqdump-snapshot 1 1\n" + compress(std::string(100000, '[') + '\n')), "nested too deeply");
+    EXPECT_SAYS(refusal_of_snapshot("mqdump-snapshot 1 1\n" + compress(std::string(100000, '[') + '\n')),
+                "nested too deeply");
 }
 
 }  // namespace

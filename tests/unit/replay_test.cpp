@@ -19,7 +19,8 @@ std::multiset<Entry> entries_in(const std::vector<Json>& lines, bool with_inacti
     const auto number = [](const Json& value) { return value.is_null() ? int64_t{unknown} : value.get<int64_t>(); };
     for (const Json& line : lines)
         if (line.contains("list") && (with_inactive || line["list"] != "inactive"))
-            entries.emplace(line["list"], line["on"], number(line["peer"]), number(line["world_peer"]), number(line["tag"]), number(line["bytes"]));
+            entries.emplace(line["list"], line["on"], number(line["peer"]), number(line["world_peer"]),
+                            number(line["tag"]), number(line["bytes"]));
     return entries;
 }
 
@@ -51,8 +52,9 @@ TEST_P(Replay, TheWholeJobIsWhatWasPlanted) {
         std::multiset<Entry> found;
         for (const Operation& operation : rank.operations)
             if (operation.is_unfinished() || operation.state == State::inactive)
-                found.emplace(operation.is_queued() ? lists[static_cast<size_t>(operation.queue)] : "inactive", rank.communicator_of(operation).name,
-                              operation.peer, operation.world_peer, operation.tag, operation.bytes);
+                found.emplace(operation.is_queued() ? lists[static_cast<size_t>(operation.queue)] : "inactive",
+                              rank.communicator_of(operation).name, operation.peer, operation.world_peer, operation.tag,
+                              operation.bytes);
         EXPECT_EQ(rank.problem, "");
         EXPECT_GT(found.size(), 30U);
         EXPECT_EQ(found, entries_in(truth_of(static_cast<size_t>(rank.rank)), true));
@@ -75,8 +77,8 @@ TEST_P(Replay, TheStandardCallsAloneGiveEveryOperationAndGroup) {
                 expected.erase(expected.find(entry));
                 found.erase(found.find(entry));
             }
-        // Without the debugger lists, only its receiver knows what a shared-memory send is. Nothing else is unknown, and
-        // the sender's datatype may have been freed, which its receiver corrects too.
+        // Without the debugger lists, only its receiver knows what a shared-memory send is. Nothing else is unknown,
+        // and the sender's datatype may have been freed, which its receiver corrects too.
         for (const auto& [list, comm, peer, world_peer, tag, bytes] : found) {
             EXPECT_EQ(list, "sends");
             EXPECT_TRUE(GetParam().starts_with("ch4"));

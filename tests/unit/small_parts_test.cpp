@@ -63,16 +63,19 @@ TEST(WaitGraph, ARingOfAMillionIsOneKnot) {
 }
 
 TEST(Calls, EveryBindingHasTheCName) {
-    for (const char* symbol : {"PMPI_Comm_split", "MPI_Comm_split", "pmpi_comm_split_", "mpi_comm_split__", "MPI_COMM_SPLIT", "mpi_comm_split_f08_", "internal_Comm_split"})
+    for (const char* symbol : {"PMPI_Comm_split", "MPI_Comm_split", "pmpi_comm_split_", "mpi_comm_split__",
+                               "MPI_COMM_SPLIT", "mpi_comm_split_f08_", "internal_Comm_split"})
         EXPECT_EQ(mpi_name(symbol), "MPI_Comm_split") << symbol;
     EXPECT_EQ(mpi_name("PMPI_Recv_c"), "MPI_Recv");
     EXPECT_EQ(mpi_name("MPIR_Waitall"), "");
 }
 
 TEST(Settings, NoneThatCanLoadCodeIsPassedOn) {
-    const Environment harmless = {{"MPIR_CVAR_CH4_NETMOD", "ofi"}, {"UCX_PROTO_ENABLE", "y"}, {"FI_PROVIDER", "tcp;ofi_rxm"}};
-    Environment given = {{"LD_PRELOAD", "a.so"}, {"LD_LIBRARY_PATH", "lib"}, {"UCX_MODULE_DIR", "lib"}, {"FI_PROVIDER_PATH", "lib"},
-                         {"HWLOC_PLUGINS_PATH", "lib"}, {"PMI_FD", "5"}, {"UCX_RNDV_THRESH", "/a/path"}};
+    const Environment harmless = {
+        {"MPIR_CVAR_CH4_NETMOD", "ofi"}, {"UCX_PROTO_ENABLE", "y"}, {"FI_PROVIDER", "tcp;ofi_rxm"}};
+    Environment given = {{"LD_PRELOAD", "a.so"},        {"LD_LIBRARY_PATH", "lib"},    {"UCX_MODULE_DIR", "lib"},
+                         {"FI_PROVIDER_PATH", "lib"},   {"HWLOC_PLUGINS_PATH", "lib"}, {"PMI_FD", "5"},
+                         {"UCX_RNDV_THRESH", "/a/path"}};
     given.insert(harmless.begin(), harmless.end());
     EXPECT_EQ(settings_that_matter(given), harmless);
 }

@@ -12,7 +12,9 @@ bool writes_seven_sizes = false;
 
 mqs_basic_callbacks metered_basics() {
     mqs_basic_callbacks calls = basic_callbacks;
-    calls.mqs_malloc_fp = [](size_t size) { return allocations.allows() ? (++live_allocations, std::malloc(size)) : nullptr; };
+    calls.mqs_malloc_fp = [](size_t size) {
+        return allocations.allows() ? (++live_allocations, std::malloc(size)) : nullptr;
+    };
     calls.mqs_free_fp = [](void* memory) {
         --live_allocations;
         std::free(memory);
@@ -128,7 +130,8 @@ Listing StrictHost::refresh() {
     ListedCommunicator comm{};
     for (bool more = goes_on(); more && plugin_.mqs_get_communicator(&process_, &comm.about) == mqs_ok;) {
         comm.group.assign(static_cast<size_t>(comm.about.size) + 1, guard);
-        const bool has_group = plugin_.mqs_get_comm_group != nullptr && plugin_.mqs_get_comm_group(&process_, comm.group.data()) == mqs_ok;
+        const bool has_group =
+            plugin_.mqs_get_comm_group != nullptr && plugin_.mqs_get_comm_group(&process_, comm.group.data()) == mqs_ok;
         if (comm.group.back() != guard)
             std::abort();
         comm.group.resize(has_group ? comm.group.size() - 1 : 0);
@@ -143,11 +146,16 @@ Listing StrictHost::refresh() {
 std::string Listing::text() const {
     constexpr std::array lists = {"sends", "receives", "unexpected"};
     std::string lines;
-    const auto add = [&](const nlohmann::json& line) { lines += line.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace) + '\n'; };
+    const auto add = [&](const nlohmann::json& line) {
+        lines += line.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace) + '\n';
+    };
     if (failure != mqs_ok)
         add({{"failure", failure}, {"message", message}});
     for (const ListedCommunicator& comm : communicators) {
-        add({{"communicator", comm.about.name}, {"rank", comm.about.local_rank}, {"group", comm.group}, {"id", comm.about.unique_id}});
+        add({{"communicator", comm.about.name},
+             {"rank", comm.about.local_rank},
+             {"group", comm.group},
+             {"id", comm.about.unique_id}});
         for (size_t queue = 0; queue < lists.size(); ++queue) {
             if (comm.queues[queue].ending != mqs_end_of_list)
                 add({{"incomplete", lists[queue]}, {"on", comm.about.name}});
@@ -155,11 +163,17 @@ std::string Listing::text() const {
                 std::string extra;
                 for (const char* line : operation.extra_text)
                     extra.append(line).append(*line != '\0' ? "; " : "");
-                const auto unless = [&](const char* doubt, mqs_tword_t value) { return extra.find(doubt) == std::string::npos ? nlohmann::json(value) : nlohmann::json(); };
-                add({{"list", lists[queue]}, {"on", comm.about.name}, {"peer", unless("peer unknown: -1", operation.desired_local_rank)},
+                const auto unless = [&](const char* doubt, mqs_tword_t value) {
+                    return extra.find(doubt) == std::string::npos ? nlohmann::json(value) : nlohmann::json();
+                };
+                add({{"list", lists[queue]},
+                     {"on", comm.about.name},
+                     {"peer", unless("peer unknown: -1", operation.desired_local_rank)},
                      {"world_peer", unless("peer unknown", operation.desired_global_rank)},
                      {"tag", unless("tag unknown", operation.tag_wild != 0 ? -1 : operation.desired_tag)},
-                     {"bytes", unless("size unknown", operation.desired_length)}, {"buffer", operation.buffer}, {"text", extra}});
+                     {"bytes", unless("size unknown", operation.desired_length)},
+                     {"buffer", operation.buffer},
+                     {"text", extra}});
             }
         }
     }

@@ -16,9 +16,9 @@ using enum Field;
 class Checkup {
 public:
     void add(std::string_view what, std::string_view finding, std::string_view fix = {}) {
-        text += fmt::format("{:<18}{}\n", fmt::format("{}:", what), finding);
+        text += fmt::format("{:<20}{}\n", fmt::format("{}:", what), finding);
         if (!fix.empty())
-            text += fmt::format("{:<18}fix: {}\n", "", fix);
+            text += fmt::format("{:<20}fix: {}\n", "", fix);
     }
     void add_check(std::string_view what, bool present, std::string_view fix) {
         add(what, present ? "yes" : "no", present ? "" : fix);

@@ -48,7 +48,9 @@ void add_targets(CLI::App& app, Access& access) {
 
 void add_cluster_options(CLI::App& app, Access& access) {
     const char* group = "Other hosts";
-    app.add_option("--job", access.slurm_job, "Read this Slurm job")->type_name("ID")->group(group);
+    app.add_option("--job", access.slurm_job, "Read this Slurm job, or one step of it")
+        ->type_name("ID[.STEP]")
+        ->group(group);
     app.add_option("--via", access.via, "Reach hosts through hydra, slurm, or a command such as ssh")
         ->type_name("WAY")
         ->group(group);

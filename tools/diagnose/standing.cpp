@@ -38,11 +38,14 @@ Standing standing_of(const Rank* rank, Motion motion, bool polls) {
     const bool others_count = !in_mpi || rank->thread_level == unknown || rank->thread_level >= mpi_thread_multiple;
     if (others_count && any_thread([](const Thread& thread) { return thread.activity == Activity::computing; }))
         return Standing::computing;
+    // A busy rank is now and then caught halfway through changing a list.
+    if (in_mpi && motion == Motion::moving)
+        return Standing::moving;
     // What is damaged, or was read as it ran, proves nothing.
     if (!in_mpi || !rank->problem.empty() ||
         (others_count && any_thread([](const Thread& thread) { return thread.activity == Activity::unreadable; })))
         return Standing::unread;
-    if (motion == Motion::moving || (rank->undelivered && motion == Motion::unconfirmed))
+    if (rank->undelivered && motion == Motion::unconfirmed)
         return Standing::moving;
     return motion == Motion::starved || rank->undelivered ? Standing::starved : Standing::blocked;
 }

@@ -1,6 +1,7 @@
 #include "gather/discovery.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include <unistd.h>
 
@@ -25,6 +26,12 @@ bool is_proxy(const std::vector<std::string>& words) {
 bool is_hydra(pid_t pid) {
     const std::string name = proc::executable(pid).filename();
     return name.find("mpiexec") != std::string::npos || name.find("mpirun") != std::string::npos;
+}
+
+/// LD_PRELOAD puts MPI into launchers and wrapper scripts too.
+bool only_starts_programs(pid_t pid) {
+    constexpr std::array names = {"mpiexec.hydra", "hydra_pmi_proxy", "srun", "bash", "dash", "tcsh", "zsh"};
+    return std::count(names.begin(), names.end(), proc::executable(pid).filename().native()) > 0;
 }
 
 /// `job` is JOB, which takes in the batch script too, or JOB.STEP.
@@ -57,7 +64,7 @@ public:
     /// Looking inside files is slower, and is needed only for a static or renamed MPI.
     bool has_mpi(pid_t pid, bool look_inside) {
         if (pid == getpid() || maps_mpi_library(pid))
-            return pid != getpid();
+            return pid != getpid() && !only_starts_programs(pid);
         try {
             return look_inside && LiveProcess(pid, binaries_).mpi_module() != nullptr;
         } catch (const Error&) {

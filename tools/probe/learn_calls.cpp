@@ -2,16 +2,15 @@
 // answers, a timer finds it blocked.
 
 #include <csignal>
-#include <fstream>
 #include <set>
 
 #include <sys/mman.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <unwind.h>
 
 #include "calls.hpp"
+#include "forks.hpp"
 #include "lab.hpp"
 
 namespace mqdump::probe {
@@ -70,9 +69,7 @@ struct FrameCopy {
 
 /// What the child leaves for its parent. Frames are outermost first.
 struct Sightings {
-    static constexpr size_t skipped = 2;
     std::array<uint64_t, most_arguments> arguments;
-    size_t ticks;
     size_t wanted;
     size_t count;
     std::array<std::array<FrameCopy, 2>, 24> room;
@@ -82,6 +79,7 @@ struct Sightings {
 
 // A signal handler can be reached only through globals.
 Sightings* sightings = nullptr;
+Pace pace;
 const Statics* library = nullptr;
 volatile uint64_t filler[10] = {0x5a01, 0x5a02, 0x5a03, 0x5a04, 0x5a05, 0x5a06, 0x5a07, 0x5a08, 0x5a09, 0x5a0a};
 
@@ -111,22 +109,16 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* argument) {
     return _URC_NO_REASON;
 }
 
-/// One tick at a time, at uneven distances. A repeating timer would fire again before the function had moved on.
-void schedule_tick() {
-    const itimerval timer{{0, 0}, {0, static_cast<suseconds_t>(sightings->ticks <= Sightings::skipped ? 100 : 20 + sightings->ticks % 7)}};
-    setitimer(ITIMER_REAL, &timer, nullptr);
-}
-
-void on_tick(int /*signal*/) {
-    constexpr size_t most_ticks = 200;
-    Walk walk;
-    _Unwind_Backtrace(visit_frame, &walk);
-    // The first ticks may still find the function checking its arguments.
-    if (++sightings->ticks > Sightings::skipped && walk.outermost[0].pc != 0 && walk.open_frame == 0)
-        sightings->room[sightings->count++] = walk.outermost;
-    if (sightings->count == sightings->wanted || sightings->ticks == most_ticks)
+void on_tick(int /*signal*/, siginfo_t* /*details*/, void* context) {
+    if (pace.has_settled(static_cast<ucontext_t*>(context)->uc_mcontext)) {
+        Walk walk;
+        _Unwind_Backtrace(visit_frame, &walk);
+        if (walk.outermost[0].pc != 0 && walk.open_frame == 0)
+            sightings->room[sightings->count++] = walk.outermost;
+    }
+    if (sightings->count == sightings->wanted || pace.is_hopeless())
         _exit(0);
-    schedule_tick();
+    pace.schedule_tick();
 }
 
 [[gnu::noinline]] void scrub_stack() {
@@ -219,9 +211,12 @@ Sightings observe(const Signature& signature, const Arguments& arguments) {
         // A transport that does not survive the fork costs this one sighting, and leaves no core.
         for (const int fault : {SIGSEGV, SIGBUS, SIGABRT})
             std::signal(fault, _exit);
-        std::signal(SIGALRM, on_tick);
+        struct sigaction action {};
+        action.sa_sigaction = on_tick;
+        action.sa_flags = SA_SIGINFO;
+        sigaction(SIGALRM, &action, nullptr);
         scrub_stack();
-        schedule_tick();
+        pace.schedule_tick();
         call(function);
         _exit(0);
     }
@@ -252,17 +247,6 @@ Offset find_place(const std::vector<Sightings>& rounds, size_t depth, size_t arg
 uintptr_t function_at(uintptr_t pc) {
     return reinterpret_cast<uintptr_t>(
         _Unwind_FindEnclosingFunction(reinterpret_cast<void*>(pc)));  // NOLINT(performance-no-int-to-ptr)
-}
-
-/// UCX keeps its buffers from forked children.
-void let_children_inherit_everything() {
-    std::ifstream maps("/proc/self/maps");
-    for (std::string line; std::getline(maps, line);) {
-        size_t dash = 0;
-        const uintptr_t start = std::stoull(line, &dash, 16);
-        const uintptr_t end = std::stoull(line.substr(dash + 1), nullptr, 16);
-        madvise(reinterpret_cast<void*>(start), end - start, MADV_DOFORK);  // NOLINT(performance-no-int-to-ptr)
-    }
 }
 
 /// Returns whether the frame at `depth` keeps any argument.
@@ -304,10 +288,6 @@ bool record_places(Lab& lab, const Signature& signature, const std::vector<Sight
 }  // namespace
 
 void learn_calls(Lab& lab) {
-    void* shared = mmap(nullptr, sizeof(Sightings), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED)
-        return;
-    sightings = static_cast<Sightings*>(shared);
     library = &lab.statics;
     // The unwinder's first use is slow, and must not happen in a signal handler.
     _Unwind_Backtrace([](_Unwind_Context* /*context*/, void* /*argument*/) { return _URC_NO_REASON; }, nullptr);
@@ -317,7 +297,11 @@ void learn_calls(Lab& lab) {
     const std::array<Arguments, 4> all_arguments = {
         Arguments(lab, comms[0], Lab::neighbour, 0), Arguments(lab, comms[3], Lab::neighbour, 1),
         Arguments(lab, comms[4], Lab::neighbour, 2), Arguments(lab, comms[1], Lab::learner, 3)};
-    let_children_inherit_everything();
+    prepare_for_forks();
+    void* shared = mmap(nullptr, sizeof(Sightings), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return;
+    sightings = static_cast<Sightings*>(shared);
     for (const Signature& signature : signatures) {
         std::vector<Sightings> rounds;
         for (const Arguments& arguments : all_arguments)

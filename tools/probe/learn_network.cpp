@@ -95,9 +95,14 @@ public:
         constexpr int64_t newest_unexpected = 48;
         constexpr int64_t link_in_descriptor = 16;
         const Address worker = Blob(lab_.anchor() + layout_[ucx_workers], 8).pointer(0);
-        const Blob descriptor(
-            Blob(worker + layout_[ucx_matching] + newest_unexpected, 8).pointer(0) - link_in_descriptor, 128);
-        layout_.set(ucx_header, descriptor.find(Address(envelope(0, Lab::strangers[0], arrival.tag))));
+        // Ranks that are ahead have sent more since, for the next meeting, so the list is followed backwards.
+        const Address head = worker + layout_[ucx_matching] + newest_unexpected;
+        Address link = Blob(head, 8).pointer(0);
+        for (int step = 0; step < 64 && link != head && !layout_.has(ucx_header); ++step) {
+            const Blob descriptor(link - link_in_descriptor, 128);
+            layout_.set(ucx_header, descriptor.find(Address(envelope(0, Lab::strangers[0], arrival.tag))));
+            link = Blob(link, 8).pointer(0);
+        }
     }
 
     void learn_sends() {

@@ -1,0 +1,171 @@
+"""`mqdump run` and `mqdump watch`."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+from builds import DEBIAN, ENGINES, Build, on
+from jobs import (
+    LOCAL_LAUNCH,
+    LOCAL_ONLY,
+    MQDUMP,
+    Job,
+    cause,
+    descendants,
+    end_family,
+    mqdump,
+    refusal,
+    report,
+    run,
+    state_of,
+    wait_until,
+)
+
+
+def under_run(*options):
+    return [MQDUMP, "run", *options, "--"]
+
+
+def test_input_output_and_status_pass_through():
+    done = mqdump("run", "--", "sh", "-c", 'cat; echo "$1" >&2; exit 7', "sh", "[a,b] ++ --", input="given")
+    assert (done.returncode, done.stdout, done.stderr) == (7, "given", "[a,b] ++ --\n")
+    assert mqdump("run", "--", "sh", "-c", "kill -HUP $$").returncode == 128 + signal.SIGHUP
+    assert "cannot run" in refusal("run", "--", "/no/such/program")
+    assert "give the command" in refusal("run")
+    assert "not an option" in refusal("run", "--aftr", "1", "--", "true")
+
+
+@on(*ENGINES)
+def test_a_deadlock_is_reported_saved_and_ended(build):
+    with Job(build, "hangs", "wrong_tag", under=under_run("--after", "0.6", "--format", "json", "-o", "report")) as job:
+        family = descendants(job.pid)
+        assert job.process.wait(60) == 1
+        assert {state_of(pid) for pid in family} == {None}
+        assert cause(json.loads((job.folder / "report").read_text())) == ("deadlock", "tag_mismatch", [1, 3])
+        (snapshot,) = job.folder.glob("mqdump-*.snapshot")
+        assert cause(report(snapshot)) == ("likely_deadlock", "tag_mismatch", [1, 3])
+
+
+def test_a_slow_job_is_not_ended_and_signals_bring_reports():
+    with Job(DEBIAN, "hangs", "slow_rank", under=under_run("--after", "0.3", "--confirm", "0.1")) as job:
+        time.sleep(2)
+        os.kill(job.pid, signal.SIGUSR1)
+        wait_until(lambda: "The job is waiting for rank 2" in job.output, "a report")
+        assert job.process.poll() is None
+        os.kill(job.pid, signal.SIGTERM)
+        job.process.wait(30)
+        assert job.output.count("The job is waiting for rank 2") == 2
+        wait_until(lambda: {state_of(pid) for pid in job.pids} <= {None, "Z"}, "the ranks to end")
+
+
+@on(*ENGINES)
+def test_a_working_job_finishes(build):
+    with Job(build, "healthy", "halo", ranks=2, under=under_run("--after", "0.3")) as job:
+        time.sleep(1.5)
+        job.finish()
+
+
+def netpipe(folder):
+    command = [
+        DEBIAN.mpiexec,
+        *LOCAL_LAUNCH,
+        "-n",
+        "2",
+        "NPmpich2",
+        "-i",
+        "-u",
+        "400000",
+        "-n",
+        "2000",
+        "-p",
+        "0",
+        "-o",
+        folder / "result",
+    ]
+    return command, lambda output: re.findall(r"(\d+) bytes .*(Integrity check \w+)", output)
+
+
+def scotch(folder):
+    prefix = Build("conda-ptscotch").prefix
+    assert run(prefix / "bin/gmk_m3", 40, 40, 40, folder / "mesh").returncode == 0
+    command = [
+        prefix / "bin/mpiexec.hydra",
+        *LOCAL_LAUNCH,
+        "-n",
+        "2",
+        prefix / "bin/dgord",
+        "-Cd",
+        folder / "mesh",
+        folder / "result",
+    ]
+    return command, lambda _output: (folder / "result").read_text()
+
+
+@pytest.mark.every_build
+@pytest.mark.parametrize("make", [netpipe, scotch])
+def test_programs_that_we_did_not_write(make, tmp_path):
+    command, result_in = make(tmp_path)
+    env = {**LOCAL_ONLY, "SCOTCH_PTHREAD_NUMBER": "1"}
+    results = []
+    for prefix in ([], under_run("--after", "0.3")):
+        done = run(*prefix, *command, env=env)
+        assert done.returncode == 0, done.stderr
+        results.append(result_in(done.stdout + done.stderr))
+    assert results[0] == results[1]
+    assert results[0]
+
+    job = subprocess.Popen(
+        [str(word) for word in command], env={**os.environ, **env}, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    try:
+
+        def second_rank():
+            done = mqdump(job.pid, "--confirm", "0", "--format", "json")
+            ranks = json.loads(done.stdout)["ranks"] if done.stdout else []
+            return len(ranks) == 2 and all(rank["communicators"] for rank in ranks) and ranks[1]["pid"]
+
+        os.kill(wait_until(second_rank, "the job to start"), signal.SIGSTOP)
+        assert cause(report(job.pid, confirm=0.3)) == ("waiting", "outside_mpi", [1])
+    finally:
+        end_family(job)
+
+
+def test_watch_shows_a_straggler():
+    with Job(DEBIAN, "healthy", "straggler", ranks=2) as job:
+        table = mqdump("watch", job.pid, "--for", "1.5", "--interval", "0.02").stdout
+        job.finish()
+    assert re.search(r"^0 +.* \d+% (?!.*straggler)", table, re.MULTILINE)
+    assert re.search(r"^1 +.*straggler$", table, re.MULTILINE)
+
+
+def test_watch_shows_a_growing_queue_and_ctrl_c_leaves_a_trace(tmp_path):
+    with Job(DEBIAN, "healthy", "growing_queue", ranks=2) as job:
+        report(job.pid)
+        command = [MQDUMP, "watch", str(job.pid), "--interval", "0.02", "-o", tmp_path / "trace"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watcher:
+            time.sleep(1.5)
+            watcher.send_signal(signal.SIGINT)
+            table = watcher.communicate(timeout=30)[0]
+    assert watcher.returncode == 0
+    assert re.search(r"^1 .*\d+ \(\+\d+/s\) .*unexpected queue growing$", table, re.MULTILINE)
+    trace = json.loads((tmp_path / "trace").read_text())
+    assert "sampled" in trace["otherData"]["note"]
+    events = trace["traceEvents"]
+    assert [each["args"]["name"].split()[1] for each in events if each["name"] == "process_name"] == ["0", "1"]
+    assert {"MPI_Allreduce"} <= {each["name"] for each in events if each["ph"] == "X" and each["dur"] > 0}
+    depths = [each["args"]["unexpected"] for each in events if each["ph"] == "C" and each["pid"] == 2]
+    assert depths == sorted(depths)
+    assert depths[-1] > depths[0]
+
+
+def test_watch_ends_with_the_job():
+    with Job(DEBIAN, "healthy", "allreduce", ranks=2) as job:
+        report(job.pid)
+        with subprocess.Popen([MQDUMP, "watch", str(job.pid)], stdout=subprocess.PIPE, text=True) as watcher:
+            time.sleep(0.6)
+            job.finish()
+            assert "2 ranks, sampled" in watcher.communicate(timeout=30)[0]
