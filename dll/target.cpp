@@ -137,6 +137,9 @@ Gathered::Gathered(const Target& target, std::vector<Address> addresses, int64_t
     // A gap this small lies within one of the library's own arrays, so no read takes in the program's data.
     constexpr uint64_t largest_gap = 256;
     constexpr uint64_t largest_cluster = 1 << 20;
+    constexpr int64_t largest_record = 1 << 16;
+    if (size > largest_record && !addresses.empty())
+        throw Damage{"a structure has an absurd size", addresses.front()};
     std::sort(addresses.begin(), addresses.end());
     const auto distance = [&](size_t from, size_t to) { return addresses[to].value() - addresses[from].value(); };
     for (size_t first = 0, end = 1; first < addresses.size(); first = end++) {

@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include "gather/stored.hpp"
+#include "mqdump/layout_file.hpp"
 #include "report/report.hpp"
 #include "unit/captured.hpp"
 #include "unit/property.hpp"
@@ -115,6 +116,16 @@ TEST_P(Damage, AnyWordMayHoldAnything) {
         reports += render_json({job, diagnosis}).empty() || render_text({job, diagnosis}).empty() ? 0 : 1;
     }));
     EXPECT_GT(reports, 500);
+}
+
+TEST(DamagedLayout, AHugeRecordIsRefusedBeforeItIsRead) {
+    RankSnapshot snapshot = load_captured("ucx-learned")[1];
+    LayoutFile file = LayoutFile::parse(snapshot.layout);
+    Layout layout = file.layout();
+    layout.set(Field::ucx_start, -(1 << 27));
+    file.set_layout(layout);
+    snapshot.layout = file.text();
+    EXPECT_NE(replay(Plugin(Plugin::own_path()), snapshot).problem.find("absurd size"), std::string::npos);
 }
 
 INSTANTIATE_TEST_SUITE_P(Engines, Damage, testing::ValuesIn(captured_names));
