@@ -96,7 +96,7 @@ std::optional<std::string> try_read_file(const fs::path& path, size_t limit) {
     if (!file)
         return std::nullopt;
     std::string text;
-    std::array<char, 16384> piece;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<char, 16384> piece;
     while (text.size() <= limit) {
         const ssize_t got = read(file.descriptor(), piece.data(), piece.size());
         if (got < 0)

@@ -123,7 +123,7 @@ bool Child::read_more(Clock::time_point deadline) {
     if (poll(pipes.data(), pipes.size(), static_cast<int>(std::min<int64_t>(left, INT32_MAX))) <= 0)
         return true;
     const auto drain = [](const pollfd& event, File& pipe, std::string& text) {
-        std::array<char, 65536> piece;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+        std::array<char, 65536> piece;
         if (event.revents == 0)
             return;
         if (const ssize_t got = read(event.fd, piece.data(), piece.size()); got > 0)

@@ -94,8 +94,8 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* argument) {
     const uintptr_t sp = _Unwind_GetCFA(context);
     if (FrameCopy& frame = walk.outermost[0]; walk.open_frame != 0) {
         frame.size = std::min(sp - walk.open_frame + stack_arguments, frame.stack.size());
-        std::memcpy(frame.stack.data(), reinterpret_cast<void*>(walk.open_frame),
-                    frame.size);  // NOLINT(performance-no-int-to-ptr)
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        std::memcpy(frame.stack.data(), reinterpret_cast<void*>(walk.open_frame), frame.size);
         walk.open_frame = 0;
     }
     const uintptr_t pc = _Unwind_GetIP(context);
@@ -122,7 +122,7 @@ void on_tick(int /*signal*/, siginfo_t* /*details*/, void* context) {
 }
 
 [[gnu::noinline]] void scrub_stack() {
-    std::array<volatile uint64_t, 4096> area;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<volatile uint64_t, 4096> area;
     for (volatile uint64_t& word : area)
         word = 0x5a5a5a5a5a5a5a5a;
 }
