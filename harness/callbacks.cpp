@@ -19,6 +19,7 @@ Result or_else(Result fallback, Call call) noexcept {
     }
 }
 
+// NOLINTBEGIN(readability-non-const-parameter): MQD fixes these signatures
 int find_symbol(mqs_image* image, char* name, mqs_taddr_t* address) {
     return or_else(failed, [&] {
         const auto found = image->target->find_symbol(name);
@@ -40,6 +41,7 @@ int field_offset(mqs_type* type, char* member) {
         return type == nullptr ? failed : type->target->offset_of(type->name, member).value_or(failed);
     });
 }
+// NOLINTEND(readability-non-const-parameter)
 
 void type_sizes(mqs_process* process, mqs_target_type_sizes* sizes) {
     const int word = process->target->machine().pointer_size;
