@@ -137,7 +137,7 @@ Listing StrictHost::refresh() {
         comm.group.resize(has_group ? comm.group.size() - 1 : 0);
         for (int queue = 0; queue < 3; ++queue)
             comm.queues[static_cast<size_t>(queue)] = list_queue(queue);
-        listing_.communicators.push_back(std::move(comm));
+        listing_.communicators.push_back(comm);
         more = plugin_.mqs_next_communicator(&process_) == mqs_ok || manners_.loops_until_get_fails;
     }
     return std::move(listing_);

@@ -33,7 +33,7 @@ std::string whereabouts(const Rank& rank) {
     return "";
 }
 
-Finding outside_mpi(const Job& job, const Diagnosis& diagnosis, std::vector<Node> nodes) {
+Finding outside_mpi(const Job& job, const Diagnosis& diagnosis, const std::vector<Node>& nodes) {
     constexpr size_t most_details = 6;
     std::map<std::string, std::vector<Node>> doing;
     for (const Node node : nodes) {

@@ -25,13 +25,14 @@ std::string ranges(std::vector<int32_t> values, size_t most) {
     return text;
 }
 
-std::string rank_list(const Job& job, std::vector<Node> nodes, size_t most) {
+std::string rank_list(const Job& job, const std::vector<Node>& nodes, size_t most) {
     std::map<int32_t, std::vector<int32_t>> by_world;
     for (const Node node : nodes) {
         const auto [world, rank] = job.place_of(node);
         by_world[world].push_back(rank);
     }
     std::vector<std::string> parts;
+    parts.reserve(by_world.size());
     for (auto& [world, ranks] : by_world)
         parts.push_back((world == 0 ? "" : fmt::format("{}:", world)) + ranges(std::move(ranks), most));
     return fmt::format("{}", fmt::join(parts, " "));

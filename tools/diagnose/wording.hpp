@@ -19,7 +19,7 @@ constexpr size_t usual_range_count = 6;
 std::string ranges(std::vector<int32_t> values, size_t most = usual_range_count);
 
 /// The same for ranks. Those of a spawned world follow its number, as in "1:0-3".
-std::string rank_list(const Job& job, std::vector<Node> nodes, size_t most = usual_range_count);
+std::string rank_list(const Job& job, const std::vector<Node>& nodes, size_t most = usual_range_count);
 /// "rank 3" or "ranks 1,3".
 std::string rank_phrase(const Job& job, std::vector<Node> nodes);
 inline std::string rank_phrase(const Job& job, Node node) {

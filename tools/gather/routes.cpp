@@ -122,7 +122,7 @@ std::string slurm_job_of(const std::vector<pid_t>& pids) {
     // The steps of a job array go by a name that their tasks do not have.
     if (steps.size() == 1 && steps.front().find_first_of("_+") == std::string::npos)
         return steps.front();
-    if (const std::string job = proc::environment(sruns.front())["SLURM_JOB_ID"]; !job.empty())
+    if (std::string job = proc::environment(sruns.front())["SLURM_JOB_ID"]; !job.empty())
         return job;
     throw Error("cannot tell which Slurm job process {} runs; give its id with --job", sruns.front());
 }

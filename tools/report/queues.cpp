@@ -87,11 +87,11 @@ Row row_for(const Job& job, std::span<const Entry> entries) {
                         std::tie(first.operation->flags, first.operation->state, first.operation->step);
     }
     std::string peer_text =
-        values_text(peers, [&](std::vector<Node> nodes) { return rank_list(job, std::move(nodes), 3); });
+        values_text(peers, [&](const std::vector<Node>& nodes) { return rank_list(job, nodes, 3); });
     if (entries.size() == 1 && peers.front() == unknown && first.operation->peer >= 0)
         peer_text = fmt::format("? ({} there)", first.operation->peer);
     return {
-        rank_list(job, std::move(ranks), 3),
+        rank_list(job, ranks, 3),
         names.size() == 1 ? name_of(first.rank->owner_of(*first.operation)) : fmt::format("({} names)", names.size()),
         queue_name(*first.operation),
         peer_text,
