@@ -62,8 +62,17 @@ def test_every_build_is_diagnosed(build, scenario):
 
 
 @on(*ENGINES)
-@pytest.mark.parametrize("crashes", [True, False], ids=["crashes_in_a_script", "exits"])
-def test_a_rank_that_died(build, crashes):
+def test_a_rank_that_crashed_in_a_script(build):
+    check_dead_rank(build, crashes=True)
+
+
+@on(DEBIAN, CONDA["5.0.2"])
+def test_a_rank_that_exited(build):
+    """ch3 hears of this from Hydra and ends the job, so there it is no hang."""
+    check_dead_rank(build, crashes=False)
+
+
+def check_dead_rank(build, crashes):
     options = {"wrapper": ["sh", "-c", '"$@"; exec sleep 100', "sh"], "env": {"FIXTURE_ABORT": "1"}} if crashes else {}
     has_core = crashes and kernel_writes_cores()
     with Job(build, "hangs", "rank_died", **options) as job:
