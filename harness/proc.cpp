@@ -27,10 +27,9 @@ std::optional<Status> status(pid_t pid) {
     const size_t name_end = text.rfind(')');
     const auto fields = name_end == std::string::npos ? std::vector<std::string>()
                                                       : split(std::string_view(text).substr(name_end + 1), ' ');
-    if (fields.size() < 20)
+    if (fields.size() < 13)
         return std::nullopt;
-    return Status{fields[0][0], std::stoi(fields[1]), std::stoi(fields[3]), std::stoull(fields[19]),
-                  std::stoull(fields[11]) + std::stoull(fields[12])};
+    return Status{fields[0][0], std::stoi(fields[1]), std::stoull(fields[11]) + std::stoull(fields[12])};
 }
 
 std::optional<long> status_field(pid_t pid, std::string_view name) {
@@ -62,6 +61,16 @@ fs::path executable(pid_t pid) {
 
 Environment environment(pid_t pid) {
     return parse_environment(split(try_read_file(path(pid, "environ")).value_or(""), '\0'));
+}
+
+// Lines such as "0: 0100007F:A3C1 0100007F:D2F4 01 ...", where 01 means established.
+std::vector<int> connected_ports(pid_t pid) {
+    std::vector<int> ports;
+    for (const char* table : {"net/tcp", "net/tcp6"})
+        for (const std::string& line : split(try_read_file(path(pid, table)).value_or(""), '\n'))
+            if (const auto fields = split(line, ' '); fields.size() > 3 && fields[3] == "01")
+                ports.push_back(std::stoi(fields[1].substr(fields[1].find(':') + 1), nullptr, 16));
+    return ports;
 }
 
 std::optional<int> yama_scope() {

@@ -12,8 +12,6 @@ std::vector<int> numbered_entries(const fs::path& folder);
 struct Status {
     char state = '?';
     pid_t parent = 0;
-    pid_t session = 0;
-    uint64_t start_time = 0;
     uint64_t run_ticks = 0;
 
     bool has_exited() const { return state == 'Z' || state == 'X'; }
@@ -35,6 +33,9 @@ std::vector<std::string> command_line(pid_t pid);
 std::string program(pid_t pid);
 fs::path executable(pid_t pid);
 Environment environment(pid_t pid);
+
+/// The local ports of the established TCP connections in this process's network.
+std::vector<int> connected_ports(pid_t pid);
 
 /// None on a kernel without Yama.
 std::optional<int> yama_scope();

@@ -152,6 +152,32 @@ def test_ranks_out_of_sight_are_not_called_gone(cluster):
 
 
 @needs_root
+def test_a_host_whose_ssh_is_not_below_the_launcher(cluster):
+    """PBS and LSF start proxies like this. Those ranks are alive, and must not be called gone."""
+    ssh = cluster.start_sshd()
+    detaching = cluster.write(
+        "detaching", f'#!/bin/sh\ncase "$*" in *" n2 "*) exec setsid -f {ssh} "$@";; esac\nexec {ssh} "$@"'
+    )
+    detaching.chmod(0o755)
+    pid, folder = launch_with_ssh(cluster, detaching, "wrong_tag")
+    named = once_stuck(lambda: report_on(cluster.head, pid, "--hosts", "n1,n2,n3", "--via", ssh))
+    assert (cause(named), named["notes"]) == (stated(folder), [])
+    document = report_on(cluster.head, pid)
+    assert (document["verdict"], list(places(document))) == ("unknown", [0, 2, 3])
+    assert "does not show 1 of its hosts" in document["notes"][0]
+
+
+@needs_root
+def test_watch_across_hosts(cluster):
+    pid, _ = launch_with_ssh(cluster, cluster.start_sshd(), "wrong_tag")
+    once_stuck(lambda: report_on(cluster.head, pid, confirm=0))
+    table = cluster.head.mqdump("watch", pid, "--for", 1).stdout.splitlines()[3:7]
+    assert [row.split()[:2] for row in table] == [
+        [str(rank), ["MPI_Barrier", "MPI_Recv"][rank % 2]] for rank in range(4)
+    ]
+
+
+@needs_root
 def test_a_rank_that_died_on_another_host(cluster):
     pid, folder = launch_with_ssh(cluster, cluster.start_sshd(), "rank_died")
     (folder / "go.0").touch()

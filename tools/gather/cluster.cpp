@@ -35,6 +35,14 @@ Look ask(const Command& command, Seconds limit) {
     }
 }
 
+/// With several worlds, this errs towards yes.
+bool lacks_ranks(const Look& look) {
+    return look.ranks.empty() || std::any_of(look.ranks.begin(), look.ranks.end(), [&](const Rank& rank) {
+               return rank.process.spawned ||
+                      std::max(rank.world_size, rank.process.launcher_size) != std::ssize(look.ranks);
+           });
+}
+
 }  // namespace
 
 void ClusterSource::find_ranks() {
@@ -62,7 +70,7 @@ void ClusterSource::find_ranks() {
             });
         launch_.remote_hosts = access_.hosts;
     }
-    if (launch_.ranks.empty() && launch_.remote_hosts.empty())
+    if (launch_.ranks.empty() && launch_.remote_hosts.empty() && count_hidden_hosts(launch_) == 0)
         throw NoRanks(
             "process {} ({}) has no MPI library loaded and has started no MPI rank on this host; give the pid of "
             "mpiexec or of a rank, or run mqdump with no target",
@@ -125,6 +133,9 @@ Look ClusterSource::look(bool with_snapshot) {
         look.pause = std::max(look.pause, answer.pause);
         answer = {};
     }
+    if (const int hidden = lacks_ranks(look) ? count_hidden_hosts(launch_) : 0; hidden > 0)
+        look.problems.push_back(
+            fmt::format("mpiexec does not show {} of its hosts; name them all with --hosts", hidden));
     look.whole = launch_.whole && look.problems.empty();
     return look;
 }

@@ -107,7 +107,7 @@ void read_proxies(const ProcessTree& tree, pid_t pid, Launch& launch) {
             throw Error("there are several jobs here; give the pid of one mpiexec, such as {} or {}", launch.hydra,
                         pid);
         launch.hydra = pid;
-        launch.control_ports.insert(port);
+        ++launch.control_ports[port];
         if (proxy == words.begin())
             continue;
         if (fs::path(words.front()).filename() == "srun")
@@ -141,12 +141,20 @@ Launch discover(const std::vector<pid_t>& targets) {
     }
     std::sort(launch.ranks.begin(), launch.ranks.end());
     launch.ranks.erase(std::unique(launch.ranks.begin(), launch.ranks.end()), launch.ranks.end());
-    // Batch systems other than Slurm start proxies in ways that leave no trace here.
-    const Environment environment = launch.hydra != 0 ? proc::environment(launch.hydra) : Environment();
-    launch.whole = launch.hydra != 0 && !environment.contains("PBS_NODEFILE") &&
-                   !environment.contains("LSB_MCPU_HOSTS") && !environment.contains("PE_HOSTFILE") &&
-                   !environment.contains("LOADL_HOSTFILE");
+    launch.whole = launch.hydra != 0;
     return launch;
+}
+
+int count_hidden_hosts(const Launch& launch) {
+    if (launch.hydra == 0 || !launch.slurm_job.empty())
+        return 0;
+    const std::vector<int> connected = proc::connected_ports(launch.hydra);
+    int hidden = 0;
+    for (const auto& [address, shown] : launch.control_ports) {
+        const long port = std::strtol(address.substr(address.rfind(':') + 1).c_str(), nullptr, 10);
+        hidden += std::max(static_cast<int>(std::count(connected.begin(), connected.end(), port)) - shown, 0);
+    }
+    return hidden;
 }
 
 std::vector<pid_t> local_ranks_of(const std::string& control_ports, const std::string& slurm_job) {

@@ -1,8 +1,6 @@
 // Finding a job's processes. Packaged launchers have no MPIR_proctable symbol, so this goes by the process tree.
 #pragma once
 
-#include <set>
-
 #include "gather/process_tree.hpp"
 #include "proc.hpp"
 
@@ -13,8 +11,9 @@ struct Launch {
     /// Local processes to read. One stands for each rank, even if it has not loaded MPI yet.
     std::vector<pid_t> ranks;
     pid_t hydra = 0;  ///< mpiexec, if it is among the targets
-    /// These tell its proxies from others on any host. Each spawned world has its own.
-    std::set<std::string> control_ports;
+    /// HOST:PORT, which tells its proxies from others on any host, with how many of them mpiexec's children stand for.
+    /// Each spawned world has its own.
+    std::map<std::string, int> control_ports;
     std::string slurm_job;  ///< JOB, or JOB.STEP
     std::vector<std::string> remote_hosts;
     /// Every rank that still exists is local or on one of those hosts.
@@ -23,6 +22,10 @@ struct Launch {
 
 /// The ranks at or below these processes. Throws Error if one of them does not exist, or there are two jobs.
 Launch discover(const std::vector<pid_t>& targets);
+
+/// How many hosts mpiexec is connected to that its children do not show: PBS and LSF start proxies without one, and an
+/// ssh may end before its proxy does.
+int count_hidden_hosts(const Launch& launch);
 
 /// For a collector: the local ranks of the job with these control ports (A,B) or, with none, of this Slurm job.
 std::vector<pid_t> local_ranks_of(const std::string& control_ports, const std::string& slurm_job);

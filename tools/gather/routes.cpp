@@ -55,14 +55,15 @@ std::string as_seen_by(pid_t pid, std::string_view option, const std::string& va
 std::vector<std::string> collector_words(const Access& access, const Launch& launch, bool with_snapshot) {
     std::vector<std::string> words = {
         access.remote_program.empty() ? installation_prefix() / "bin/mqdump" : access.remote_program, "collect"};
-    for (const std::string& port : launch.control_ports)
-        require_plain("control port", port);
+    std::vector<std::string> ports;
+    for (const auto& [port, proxies] : launch.control_ports)
+        require_plain("control port", ports.emplace_back(port));
     if (launch.control_ports.empty() && launch.slurm_job.empty())
         throw Error("nothing tells this job's ranks from others there; give the pid of mpiexec or srun, or --job");
     if (launch.control_ports.empty())
         words.insert(words.end(), {"--job", launch.slurm_job});
     else
-        words.insert(words.end(), {"--control-port", fmt::format("{}", fmt::join(launch.control_ports, ","))});
+        words.insert(words.end(), {"--control-port", fmt::format("{}", fmt::join(ports, ","))});
     if (with_snapshot)
         words.emplace_back("--snapshot");
     if (!access.plugin.empty())
