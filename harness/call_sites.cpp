@@ -56,7 +56,11 @@ std::optional<CallSites::Recovered> CallSites::recover(Target& memory, std::span
                                        [&](const Site& s) { return frame.pc >= s.first && frame.pc <= s.last; });
         if (site == sites_.end())
             continue;
+        const Address caller = index + 1 < stack.size() ? stack[index + 1].sp() : Address();
         const auto word = [&](std::string_view name) {
+            if (const auto place = site->places.find(std::string(name).append(from_caller));
+                place != site->places.end())
+                return caller ? memory.read_value<uint64_t>(caller + place->second) : std::nullopt;
             const auto place = site->places.find(name);
             return place == site->places.end() ? std::nullopt : value_at(memory, frame, place->second);
         };

@@ -37,8 +37,6 @@ public:
     /// Reads the `calls.` entries of a layout file. `anchor` is the address of the anchor function.
     CallSites(const LayoutFile& file, Address anchor);
 
-    bool empty() const { return sites_.empty(); }
-
     struct Recovered {
         std::string name;
         Arguments arguments;
@@ -49,6 +47,8 @@ public:
 
     /// A place is an offset from the stack pointer or, if negative, a register.
     static constexpr int64_t in_register(int number) { return -1 - number; }
+    /// With this after its name, it is an offset from the caller's stack pointer.
+    static constexpr std::string_view from_caller = "_from_caller";
 
 private:
     struct Site {

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <set>
 
+#include <alloca.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -57,6 +58,7 @@ constexpr Signature signatures[] = {{"Recv", "bndPTCx"},
                                     {"Comm_split", "Czzx"}};
 
 constexpr size_t most_arguments = 12;
+constexpr int64_t stack_arguments = 8 * (most_arguments - 6);
 constexpr int large_count = 1 << 16;
 
 /// The registers and stack of one frame inside the library.
@@ -64,6 +66,7 @@ struct FrameCopy {
     uintptr_t pc;
     std::array<uint64_t, Registers::callee_saved.size()> registers;
     size_t size;
+    int64_t caller;  ///< how far up the caller's stack pointer is
     std::array<std::byte, 2048> stack;
 };
 
@@ -89,10 +92,10 @@ struct Walk {
 };
 
 _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* argument) {
-    constexpr size_t stack_arguments = 8 * (most_arguments - 6);
     Walk& walk = *static_cast<Walk*>(argument);
     const uintptr_t sp = _Unwind_GetCFA(context);
     if (FrameCopy& frame = walk.outermost[0]; walk.open_frame != 0) {
+        frame.caller = static_cast<int64_t>(sp - walk.open_frame);
         frame.size = std::min(sp - walk.open_frame + stack_arguments, frame.stack.size());
         // NOLINTNEXTLINE(performance-no-int-to-ptr)
         std::memcpy(frame.stack.data(), reinterpret_cast<void*>(walk.open_frame), frame.size);
@@ -200,7 +203,7 @@ private:
     std::vector<int> requests_;
 };
 
-Sightings observe(const Signature& signature, const Arguments& arguments) {
+Sightings observe(const Signature& signature, const Arguments& arguments, size_t round) {
     *sightings = {};
     sightings->wanted = signature.may_loop() ? sightings->room.size() : 4;
     for (size_t i = 0; i < signature.arguments.size(); ++i)
@@ -215,6 +218,8 @@ Sightings observe(const Signature& signature, const Arguments& arguments) {
         action.sa_sigaction = on_tick;
         action.sa_flags = SA_SIGINFO;
         sigaction(SIGALRM, &action, nullptr);
+        // A function that aligns its stack keeps some values at one distance from each end of its frame.
+        static_cast<volatile char*>(alloca(16 * (round + 1)))[0] = 0;
         scrub_stack();
         pace.schedule_tick();
         call(function);
@@ -224,8 +229,14 @@ Sightings observe(const Signature& signature, const Arguments& arguments) {
     return *sightings;
 }
 
-/// The first place that holds this argument in every sighting of the frame at `depth`.
-Offset find_place(const std::vector<Sightings>& rounds, size_t depth, size_t argument, size_t width) {
+struct Place {
+    int64_t number;
+    std::string_view suffix{};  ///< of its name in the layout file
+};
+
+/// The first place that holds this argument in every sighting of the frame at `depth`. The caller's stack pointer is
+/// the better base: a function moves its own to pass arguments on, perhaps only on a path that the probe does not take.
+std::optional<Place> find_place(const std::vector<Sightings>& rounds, size_t depth, size_t argument, size_t width) {
     const auto always = [&](auto holds) {
         return std::all_of(rounds.begin(), rounds.end(), [&](const Sightings& round) {
             return std::all_of(round.frames().begin(), round.frames().end(), [&](const auto& frames) {
@@ -236,12 +247,20 @@ Offset find_place(const std::vector<Sightings>& rounds, size_t depth, size_t arg
     };
     for (size_t i = 0; i < Registers::callee_saved.size(); ++i)
         if (always([&](const FrameCopy& frame) { return &frame.registers[i]; }))
-            return CallSites::in_register(Registers::callee_saved[i]);
-    return first_offset(0, sizeof(FrameCopy::stack), static_cast<int64_t>(width), [&](int64_t at) {
-        return always([&](const FrameCopy& frame) {
-            return static_cast<size_t>(at) + width <= frame.size ? frame.stack.data() + at : nullptr;
-        });
+            return Place{CallSites::in_register(Registers::callee_saved[i])};
+    const auto step = static_cast<int64_t>(width);
+    const auto on_stack = [&](const FrameCopy& frame, int64_t at) {
+        return at >= 0 && static_cast<size_t>(at) + width <= frame.size ? frame.stack.data() + at : nullptr;
+    };
+    constexpr auto reach = static_cast<int64_t>(sizeof(FrameCopy::stack));
+    if (const Offset found = first_offset(0, reach + stack_arguments, step, [&](int64_t at) {
+            return always([&](const FrameCopy& frame) { return on_stack(frame, frame.caller - reach + at); });
+        }))
+        return Place{*found - reach, CallSites::from_caller};
+    const Offset found = first_offset(0, reach, step, [&](int64_t at) {
+        return always([&](const FrameCopy& frame) { return on_stack(frame, at); });
     });
+    return found ? std::optional(Place{*found}) : std::nullopt;
 }
 
 uintptr_t function_at(uintptr_t pc) {
@@ -269,20 +288,21 @@ bool record_places(Lab& lab, const Signature& signature, const std::vector<Sight
             ++last;
 
     const std::string prefix = std::string("calls.MPI_").append(signature.name).append(".");
-    bool found = false;
+    std::set<std::string> named;
     for (size_t i = 0; i < signature.arguments.size(); ++i) {
         const char kind = signature.arguments[i];
-        if (const Offset place = names.contains(kind) ? find_place(rounds, depth, i, kind == 'R' || kind == 'Q' ? 8 : 4)
-                                                      : std::nullopt) {
-            lab.file.numbers.emplace(prefix + names.at(kind), *place);
-            found = true;
+        if (const auto place = names.contains(kind) ? find_place(rounds, depth, i, kind == 'R' || kind == 'Q' ? 8 : 4)
+                                                    : std::nullopt) {
+            // Of two counts, the first is the one to keep.
+            if (const std::string name = prefix + names.at(kind); named.insert(name).second)
+                lab.file.numbers[std::string(name).append(place->suffix)] = place->number;
         }
     }
-    if (found) {
+    if (!named.empty()) {
         lab.file.numbers[prefix + "first"] = Address(first) - lab.anchor();
         lab.file.numbers[prefix + "last"] = Address(last) - lab.anchor();
     }
-    return found;
+    return !named.empty();
 }
 
 }  // namespace
@@ -304,8 +324,8 @@ void learn_calls(Lab& lab) {
     sightings = static_cast<Sightings*>(shared);
     for (const Signature& signature : signatures) {
         std::vector<Sightings> rounds;
-        for (const Arguments& arguments : all_arguments)
-            if (const Sightings seen = observe(signature, arguments); seen.count == seen.wanted)
+        for (size_t round = 0; round < all_arguments.size(); ++round)
+            if (const Sightings seen = observe(signature, all_arguments[round], round); seen.count == seen.wanted)
                 rounds.push_back(seen);
         if (rounds.size() >= 3 && !record_places(lab, signature, rounds, 0))
             record_places(lab, signature, rounds, 1);
