@@ -1,8 +1,9 @@
 # Compiled once, and linked both into the plug-in and into the fuzzer.
 add_library(plugin_objects OBJECT
-    ch3.cpp communicators.cpp datatypes.cpp entry_points.cpp generic.cpp layout_from_types.cpp layout_search.cpp
-    libfabric.cpp library.cpp listing.cpp parents.cpp pool.cpp queues.cpp rank_maps.cpp remaining.cpp requests.cpp
-    scan.cpp self.cpp target.cpp ucx.cpp ucx_receives.cpp ucx_sends.cpp ucx_unexpected.cpp visibility.cpp)
+    address_table.cpp ch3.cpp communicators.cpp datatypes.cpp entry_points.cpp generic.cpp layout_from_types.cpp
+    layout_search.cpp libfabric.cpp library.cpp listing.cpp parents.cpp pool.cpp queues.cpp rank_maps.cpp remaining.cpp
+    requests.cpp scan.cpp self.cpp target.cpp tcp.cpp ucx.cpp ucx_receives.cpp ucx_sends.cpp ucx_unexpected.cpp
+    visibility.cpp)
 target_link_libraries(plugin_objects PUBLIC mqdump_options)
 
 add_library(tvmpich2 SHARED allocator.cpp)

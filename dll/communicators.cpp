@@ -111,7 +111,8 @@ void Communicators::add(const Reader& reader, RankMaps& maps, const Record& comm
 
     if ((made.receive_context & context_bits::subcommunicator) != 0 || made.handle == internal_world_handle)
         made.role = mqdump_role_internal;
-    digest_.add(comm.bytes());
+    // A probe that finds nothing may take and drop a reference, which is no progress.
+    digest_.add(comm.bytes().subspan(object_header::references + 4));
     Communicator& added = all_.emplace_back(std::move(made));
     by_address_.emplace(added.address, &added);
     by_receive_context_.emplace(added.receive_context, &added);

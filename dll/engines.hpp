@@ -11,15 +11,17 @@ void read_ch3(Scan& scan);
 /// ch4's lists for communicators of one process.
 void read_self(Scan& scan);
 
-/// UCX's tag matching. It goes before the generic engine, which takes the order of wildcard receives from it.
+/// UCX's tag matching.
 void read_ucx(Scan& scan);
 
-/// ch4's generic active-message engine, which carries shared-memory traffic.
+/// What MPICH's own request keeps of a libfabric receive, and then what libfabric's tcp provider adds.
+void read_libfabric(Scan& scan);
+void read_tcp(Scan& scan);
+
+/// ch4's generic active-message engine, which carries shared-memory traffic. It comes after the network's engine, from
+/// which it takes the order of wildcard receives.
 void read_generic(Scan& scan);
 bool is_generic(const Scan& scan, const Request& request);
-
-/// What MPICH's own request keeps of a libfabric receive.
-void read_libfabric(Scan& scan);
 
 /// The announcements of partitioned sends for which no receive has been made yet.
 void read_handshakes(Scan& scan);

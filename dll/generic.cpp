@@ -182,15 +182,15 @@ private:
     /// An inbox is a queue in shared memory whose head and tail, a cache line apart, are null when it is empty.
     void look_into_inboxes() {
         constexpr int64_t cache_line = 64;
-        if (!layout_.has(inbox))
+        if (!layout_.has(inbox) || (scan_.requests.vcis().size() > 1 && !layout_.has(inbox_vci_stride)))
             return;
+        scan_.inbox = mqdump_inbox_empty;
         for (const int32_t vci : scan_.requests.vcis()) {
-            if (vci > 0 && !layout_.has(inbox_vci_stride))
-                return;
             try {
                 const Address slot = scan_.root(inbox) + (vci == 0 ? 0 : vci * layout_[inbox_vci_stride]);
                 const Copy queue = scan_.target.read(scan_.target.read_pointer(slot), cache_line + 8);
-                scan_.undelivered |= queue.pointer(0) || queue.pointer(cache_line);
+                if (queue.pointer(0) || queue.pointer(cache_line))
+                    scan_.inbox = mqdump_inbox_holds_messages;
             } catch (const Damage&) {
                 // Cores leave some shared memory out, and a rank alone on its host has none.
             }

@@ -2,8 +2,8 @@
 
 namespace mqdump::dll {
 
-// Source and tag go straight to the provider. MPICH's request keeps the context, the datatype and, for contiguous data,
-// one vector of buffer and bytes.
+// Source and tag go straight to the provider. MPICH's request keeps the context and the datatype. From 4.3 it has the
+// buffer and count too, and before that one vector of buffer and bytes, which is the program's for contiguous data.
 void read_libfabric(Scan& scan) {
     using enum Field;
     const Layout& layout = scan.layout;
@@ -25,7 +25,10 @@ void read_libfabric(Scan& scan) {
             const Datatype* type = scan.datatypes.find(scan, datatype);
             if (type != nullptr)
                 operation.datatype = type->name.c_str();
-            if (type != nullptr && type->size > 0 && datatype.storage() == Handle::builtin && layout.has(ofi_vector)) {
+            if (layout.has(ofi_buffer, ofi_count)) {
+                scan.set_data(operation, request, {ofi_buffer, ofi_count, ofi_datatype});
+            } else if (type != nullptr && type->size > 0 && datatype.storage() == Handle::builtin &&
+                       layout.has(ofi_vector)) {
                 operation.buffer = request.record.pointer(layout[ofi_vector]).value();
                 operation.bytes = request.record.word(layout[ofi_vector] + scan.target.pointer_size());
                 operation.count = operation.bytes / type->size;

@@ -76,7 +76,7 @@ mqdump_group published(const std::shared_ptr<const Group>& group) {
 
 Queues::Queues(const Target& target, const Library& library) {
     Scan scan(target, library);
-    for (const auto read : {read_ch3, read_self, read_ucx, read_handshakes, read_generic, read_libfabric,
+    for (const auto read : {read_ch3, read_self, read_ucx, read_libfabric, read_tcp, read_handshakes, read_generic,
                             read_remaining, read_parents, mark_incomplete_queues})
         scan.attempt([&] { read(scan); });
     take_operations(scan);
@@ -148,7 +148,8 @@ void Queues::publish(const Scan& scan) {
     view_.world_size = scan.communicators.world_size();
     view_.network = scan.network;
     view_.shared_memory = scan.layout.find(Field::has_shared_memory) == 1;
-    view_.undelivered = scan.undelivered;
+    view_.inbox = view_.shared_memory != 0 ? scan.inbox : uint8_t{mqdump_inbox_empty};
+    view_.provider_is_read = scan.provider_is_read;
 }
 
 }  // namespace mqdump::dll

@@ -58,13 +58,15 @@ void add_shadow(Scan& scan, mqdump_operation& operation, const Request& request,
         return;
     operation.buffer = entry.pointer(layout[shadow_buffer]).value();
     operation.count = std::max<int64_t>(entry.word(layout[shadow_count]), 0);
-    // An entry has no datatype. In these builds the engines keep one for as long as the operation is pending.
-    if (request.complete)
+    // An entry has no datatype, but in these builds a pending request does. A send that has only its answer left to
+    // wait for has let go of a derived one, whose slot may hold another by now.
+    const bool is_send = operation.queue == mqs_pending_sends;
+    const bool generic = operation.engine == mqdump_engine_generic;
+    if (request.complete || !(generic || (operation.engine == mqdump_engine_libfabric && !is_send)))
         return;
-    if (operation.engine == mqdump_engine_generic)
-        scan.set_size(operation, operation.count, Handle(request.record.u32(layout[generic_datatype])));
-    else if (operation.engine == mqdump_engine_libfabric)
-        scan.set_size(operation, operation.count, Handle(request.record.u32(layout[ofi_datatype])));
+    const Handle datatype(request.record.u32(layout[generic ? generic_datatype : ofi_datatype]));
+    if (!is_send || datatype.storage() == Handle::builtin)
+        scan.set_size(operation, operation.count, datatype);
 }
 
 // A pending shared-memory send has its communicator and nothing else that can be trusted: whether its destination and
@@ -99,9 +101,8 @@ void read_remaining(Scan& scan) {
     for (const Request& request : scan.requests.all())
         if (request.operation != nullptr && request.operation->engine == mqdump_engine_libfabric)
             scan.attempt([&] {
-                if (const auto entry = shadows.of(request)) {
+                if (const auto entry = shadows.of(request))
                     add_shadow(scan, *request.operation, request, *entry);
-                }
             });
     // After damage, a request that no engine claimed may be a piece of a torn list, and is not shown.
     const bool intact = !scan.damage();

@@ -27,7 +27,8 @@ public:
     std::deque<mqdump_operation> operations;
     Digest movement;
     uint8_t network = mqdump_engine_none;
-    bool undelivered = false;
+    uint8_t inbox = mqdump_inbox_unknown;
+    bool provider_is_read = false;
     /// Bits 1 << mqs_op_class: the queues that an engine has read in full, for each path a message can take.
     uint8_t seen_alone = 0;
     uint8_t seen_on_host = 0;

@@ -58,7 +58,7 @@ Environment settings_that_matter(const Environment& environment) {
     Environment settings;
     for (const auto& [name, value] : environment) {
         bool matters = transports.contains(name);
-        for (const std::string_view prefix : {"MPIR_CVAR_", "MPIR_PARAM_", "MPICH_"})
+        for (const std::string_view prefix : {"MPIR_CVAR_", "MPIR_PARAM_", "MPICH_", "MVP_"})
             matters |= name.starts_with(prefix) && mpich.contains(std::string_view(name).substr(prefix.size()));
         if (matters && value.size() < 256 && std::all_of(value.begin(), value.end(), is_plain))
             settings.emplace(name, value);
@@ -66,12 +66,17 @@ Environment settings_that_matter(const Environment& environment) {
     return settings;
 }
 
-std::string layout_name(uint64_t identity, uint64_t ucx_identity, const Environment& settings,
+std::string layout_name(Target& process, uint64_t identity, uint64_t ucx_identity, const Environment& settings,
                         std::string_view build_id) {
     Digest digest;
     for (const auto& [name, value] : settings)
         digest.add(name).add(value);
     digest.add(build_id);
+    // The plug-in checks libfabric's code for itself. With a sample of it here, a new libfabric is learned anew.
+    for (const char* name : {"fi_version", "fi_strerror"})
+        if (const auto function = process.find_symbol(name))
+            if (const auto code = process.read_value<std::array<std::byte, 64>>(*function))
+                digest.add(*code);
     return fmt::format("{}{:08x}{}", LayoutFile::name_prefix(identity, ucx_identity), digest.value() >> 32,
                        LayoutFile::name_suffix);
 }

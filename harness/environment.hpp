@@ -20,7 +20,7 @@ void read_launcher_variables(const Environment& environment, Identity& identity)
 Environment settings_that_matter(const Environment& environment);
 
 /// The name under which the layout learned for a library, with these settings, is stored.
-std::string layout_name(uint64_t identity, uint64_t ucx_identity, const Environment& settings,
+std::string layout_name(Target& process, uint64_t identity, uint64_t ucx_identity, const Environment& settings,
                         std::string_view build_id);
 
 }  // namespace mqdump

@@ -77,8 +77,7 @@ void Process::set_modules(const std::vector<Mapping>& mappings, Address entry) {
             modules_.push_back({.path = mapping.path.substr(0, mapping.path.size() - (is_deleted ? deleted.size() : 0)),
                                 .start = mapping.start,
                                 .end = mapping.end,
-                                .first_mapping_end = mapping.end,
-                                .deleted = is_deleted});
+                                .first_mapping_end = mapping.end});
             current = &mapping.path;
         }
     }
@@ -190,7 +189,8 @@ std::optional<Address> Process::find_symbol(const std::string& name) {
         if (const auto address = find_symbol(*mpi, name))
             return address;
     for (Module& module : modules_)
-        if (module.path.native().find("/libucp.") != std::string::npos)
+        if (const std::string& path = module.path.native();
+            path.find("/libucp.") != std::string::npos || path.find("/libfabric.") != std::string::npos)
             if (const auto address = find_symbol(module, name))
                 return address;
     return program_ != nullptr ? find_symbol(*program_, name) : std::nullopt;

@@ -37,7 +37,6 @@ struct Module {
     Address start;
     Address end;
     Address first_mapping_end;
-    bool deleted = false;
 
     // These are filled in when it is first needed.
     bool opened = false;
@@ -67,7 +66,7 @@ public:
     /// Null, with the module's problem set, if no file matches what the process loaded.
     Binary* binary_of(Module& module);
 
-    /// The plug-in's look-ups cover MPI, UCX and the program.
+    /// The plug-in's look-ups cover MPI, its transports and the program.
     std::optional<Address> find_symbol(const std::string& name) override;
     std::optional<int> size_of(const std::string& type) override;
     std::optional<int> offset_of(const std::string& type, const std::string& member) override;

@@ -18,11 +18,14 @@ enum class Queue : uint8_t { sends, receives, unexpected };
 enum class State : uint8_t { pending, matched, complete, cancelled, inactive, handshake };
 enum class Role : uint8_t { user, internal, orphan };
 enum class Engine : uint8_t { none, ch3, generic, self, ucx, libfabric };
+/// Where messages wait in shared memory until the rank looks at them.
+enum class Inbox : uint8_t { empty, holds_messages, hidden };
 
 static_assert(static_cast<int>(Queue::unexpected) == mqs_unexpected_messages);
 static_assert(static_cast<int>(State::handshake) == mqdump_state_handshake);
 static_assert(static_cast<int>(Role::orphan) == mqdump_role_orphan);
 static_assert(static_cast<int>(Engine::libfabric) == mqdump_engine_libfabric);
+static_assert(static_cast<int>(Inbox::hidden) == mqdump_inbox_unknown);
 
 struct Communicator {
     uint64_t id = 0;  ///< the same in every member
@@ -156,10 +159,11 @@ struct Rank {
     int32_t thread_level = unknown;
     Engine network = Engine::none;
     bool shared_memory = false;
-    bool undelivered = false;  ///< messages wait in shared memory that it has not looked at
-    bool trusted = true;       ///< false if another plug-in read it
-    bool counts_tcp = false;   ///< `movement` covers its TCP sockets, and they have carried traffic
-    uint64_t movement = 0;     ///< changes when it communicates
+    Inbox inbox = Inbox::empty;
+    bool provider_is_read = false;  ///< libfabric uses a provider whose own lists can be read
+    bool trusted = true;            ///< false if another plug-in read it
+    bool counts_tcp = false;        ///< `movement` covers its TCP sockets, and they have carried traffic
+    uint64_t movement = 0;          ///< changes when it communicates
     std::vector<Communicator> communicators;
     std::vector<Operation> operations;  ///< by communicator, then queue, then matching order
     std::vector<Thread> threads;

@@ -153,7 +153,8 @@ void Session::fill_from_view(Rank& rank) {
     rank.thread_level = view.thread_level;
     rank.network = static_cast<Engine>(view.network);
     rank.shared_memory = view.shared_memory != 0;
-    rank.undelivered = view.undelivered != 0;
+    rank.inbox = static_cast<Inbox>(view.inbox);
+    rank.provider_is_read = view.provider_is_read != 0;
     rank.movement = view.movement;
 
     Groups groups;

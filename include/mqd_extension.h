@@ -112,6 +112,9 @@ typedef struct {
     uint8_t engine;
 } mqdump_operation;
 
+/* Whether messages wait in shared memory that the rank has not looked at. */
+enum { mqdump_inbox_empty, mqdump_inbox_holds_messages, mqdump_inbox_unknown };
+
 /* Valid until the process is next refreshed or destroyed. */
 typedef struct {
     const mqdump_communicator* communicators;
@@ -126,7 +129,8 @@ typedef struct {
     int32_t thread_level;
     uint8_t network;       /* the engine that carries messages between hosts */
     uint8_t shared_memory; /* whether messages within a host take another path */
-    uint8_t undelivered;   /* messages wait in shared memory that the rank has not looked at */
+    uint8_t inbox;
+    uint8_t provider_is_read; /* libfabric's provider is one whose own lists can be read */
 } mqdump_view;
 
 /* What the plug-in knows of the MPI library. Strings stay valid until the next call for this process. */

@@ -38,9 +38,9 @@ configure_file(gdb/mqdump.py "${PROJECT_BINARY_DIR}/share/mqdump/gdb/mqdump.py" 
 configure_file(mqdump-use-plugin "${PROJECT_BINARY_DIR}/bin/mqdump-use-plugin" COPYONLY)
 
 # The probe loads libraries that may need a newer C++ runtime than ours, so it brings its own and shows none of it.
-add_executable(mqdump-probe probe/lab.cpp probe/forks.cpp probe/learn_calls.cpp probe/learn_communicators.cpp probe/learn_lists.cpp
-    probe/learn_network.cpp probe/learn_process.cpp probe/learn_requests.cpp probe/main.cpp probe/plant.cpp
-    probe/pools.cpp probe/search.cpp probe/team.cpp)
+add_executable(mqdump-probe probe/forks.cpp probe/lab.cpp probe/learn_calls.cpp probe/learn_communicators.cpp
+    probe/learn_libfabric.cpp probe/learn_lists.cpp probe/learn_process.cpp probe/learn_requests.cpp probe/learn_ucx.cpp
+    probe/main.cpp probe/plant.cpp probe/pools.cpp probe/search.cpp probe/team.cpp)
 target_include_directories(mqdump-probe PRIVATE ../harness)
 target_link_libraries(mqdump-probe PRIVATE mqdump_options)
 target_link_options(mqdump-probe PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL -Wl,--gc-sections

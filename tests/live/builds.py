@@ -73,6 +73,9 @@ CONDA = {
     for version in ("3.2.1", "3.3.2", "3.4.3", "4.0.3", "4.1.2", "4.2.3", "4.3.2", "5.0.2")
 }
 STOCK = [DEBIAN, *CONDA.values()]
+MVAPICH = Build("conda-mvapich")
+# These have libfabric 1.18 or later.
+WITH_TCP_PROVIDER = [CONDA["4.2.3"], CONDA["4.3.2"], CONDA["5.0.2"]]
 # One for each matching engine: UCX, ch3, and ch4's shared memory.
 ENGINES = [DEBIAN, CONDA["4.0.3"], CONDA["5.0.2"]]
 

@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from builds import CH3_DEBUGINFO, CH3_OPTIMISED, CONDA, DEBIAN, ENGINES, OFI_DEBUGINFO, ROOT, STOCK, Build, on
+from builds import CH3_DEBUGINFO, CH3_OPTIMISED, CONDA, DEBIAN, ENGINES, MVAPICH, OFI_DEBUGINFO, ROOT, STOCK, Build, on
 from jobs import (
     Job,
     cause,
@@ -115,14 +115,31 @@ def test_a_working_job_is_never_deadlocked(build, loop):
             job.finish()
 
 
-@on(CONDA["4.1.2"], CONDA["5.0.2"])
+@on(CONDA["4.1.2"], CONDA["4.3.2"])
 def test_libfabric_over_tcp(build):
+    """In 4.1.2 the provider's lists are not read, so a wrong tag cannot be seen."""
     network = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
     with Job(build, "healthy", "pingpong", env=network) as job:
         assert {report(job.pid, confirm=1)["verdict"] for _ in range(10)} <= {"running", "waiting"}
-    with Job(build, "hangs", "receive_ring", env=network) as job:
+    for scenario in [
+        "receive_ring",
+        *(["wrong_tag", "waitall_ring", "blocked_probe"] if build == CONDA["4.3.2"] else []),
+    ]:
+        with Job(build, "hangs", scenario, env=network) as job:
+            settled(job, from_one_look(expectation(job)))
+            assert cause(report(job.pid, confirm=0.2)) == expectation(job)
+
+
+@on(MVAPICH)
+def test_where_progress_cannot_be_seen_nothing_is_a_deadlock(build):
+    """MVAPICH has a shared-memory channel of its own, in which a ping-pong looks just like a ring of receives."""
+    with Job(build, "healthy", "pingpong") as job:
+        assert "deadlock" not in {report(job.pid, confirm=0.1)["verdict"] for _ in range(10)}
+    with Job(build, "hangs", "wrong_tag") as job:
         settled(job, from_one_look(expectation(job)))
-        assert cause(report(job.pid, confirm=0.2)) == expectation(job)
+        document = report(job.pid, confirm=0.1)
+        assert cause(document) == ("unknown", *expectation(job)[1:])
+    assert "progress in this library's shared memory cannot be seen" in document["notes"][0]
 
 
 @on(*ENGINES)

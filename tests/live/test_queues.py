@@ -3,13 +3,16 @@
 import os
 
 import pytest
-from builds import CONDA, DEBIAN, OFI_DEBUGINFO, STOCK, WITH_DWARF, on
+from builds import CONDA, DEBIAN, MVAPICH, OFI_DEBUGINFO, STOCK, WITH_DWARF, WITH_TCP_PROVIDER, on
 from jobs import Job, mqdump, report
 from truth import check_job, check_rank
 
 SEEDS = range(1, 1 + int(os.environ.get("MQDUMP_SEEDS", "20")))
 NETWORK = {"MPIR_CVAR_NOLOCAL": "1"}
 MIXED = {"MPIR_CVAR_NUM_CLIQUES": "2"}
+# Here libfabric's addresses are not in the order of the ranks.
+BY_BLOCK = {**MIXED, "MPIR_CVAR_CLIQUES_BY_BLOCK": "1"}
+TCP = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
 LIBFABRIC = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FIXTURE_MAY_NOT_ARRIVE": "1"}
 
 
@@ -81,16 +84,52 @@ def test_ucx_over_tcp():
         check_job(report(job.pid), job, exactly=False)
 
 
-@on(OFI_DEBUGINFO, CONDA["4.1.2"], CONDA["4.2.3"], CONDA["4.3.2"], CONDA["5.0.2"])
+@on(*WITH_TCP_PROVIDER)
+@pytest.mark.parametrize("path", [NETWORK, BY_BLOCK], ids=["network", "mixed"])
+@pytest.mark.parametrize("seed", SEEDS[:3])
+def test_libfabrics_tcp_provider(build, path, seed):
+    with Job(build, "planted", seed, env={**TCP, **path}) as job:
+        # It sends the data of an MPI_Bsend at once, and the program cannot tell that.
+        check_job(report(job.pid), job, bsends_wait=False)
+
+
+@on(*WITH_TCP_PROVIDER)
+@pytest.mark.parametrize("setting", ["MPIR_CVAR_CH4_NUM_VCIS=2", "MPIR_CVAR_CH4_OFI_EAGER_THRESHOLD=20000"])
+def test_the_tcp_provider_is_never_misread(build, setting):
+    with Job(build, "planted", 8, env=dict([setting.split("=")], **TCP, **NETWORK)) as job:
+        document = report(job.pid)
+        check_job(document, job, exactly=False)
+    assert document["ranks"][0]["communicators"][0]["unexpected"]
+
+
+@on(CONDA["5.0.2"])
+def test_messages_left_in_a_socket_make_a_queue_unknown(build):
+    with Job(build, "states", "crowd", ranks=2, env={**TCP, **NETWORK}) as job:
+        document = report(job.pid)
+    world = document["ranks"][1]["communicators"][0]
+    assert world["unexpected"] is None
+    assert [each["tag"] for each in world["partial"]["unexpected"]] == list(range(64))
+    assert "FI_TCP_MAX_SAVED" in document["notes"][0]
+
+
+@on(OFI_DEBUGINFO, CONDA["4.1.2"], *WITH_TCP_PROVIDER)
 @pytest.mark.parametrize("path", [NETWORK, MIXED], ids=["network", "mixed"])
-def test_libfabric_is_right_or_unknown(build, path):
-    with Job(build, "planted", 5, env={**LIBFABRIC, **path}) as job:
+def test_other_providers_are_right_or_unknown(build, path):
+    provider = {"FI_PROVIDER": "sockets"} if build in WITH_TCP_PROVIDER else {}
+    with Job(build, "planted", 5, env={**LIBFABRIC, **provider, **path}) as job:
         document = report(job.pid)
         check_job(document, job, exactly=False)
     world = document["ranks"][0]["communicators"][0]
     assert world["unexpected"] is None
     assert world["receives"]
     assert any("libfabric" in note for note in document["notes"])
+
+
+@on(MVAPICH)
+@pytest.mark.parametrize("seed", SEEDS[:3])
+def test_a_derivative_of_mpich(build, seed):
+    with Job(build, "planted", seed) as job:
+        check_job(report(job.pid), job)
 
 
 @on(CONDA["4.1.2"], CONDA["5.0.2"])

@@ -42,7 +42,7 @@ def check_order(found, planted, name):
         assert from_peer(found, peer) == from_peer(planted, peer), name
 
 
-def check_rank(document, rank, truth, exactly=True):
+def check_rank(document, rank, truth, exactly=True, bsends_wait=True):
     """Returns how many operations were compared. Unless `exactly`, anything may be unknown, but nothing wrong."""
     assert "warning" not in rank, rank["warning"]
     found = {each["name"]: each for each in rank["communicators"] if each["size"] is not None}
@@ -68,7 +68,8 @@ def check_rank(document, rank, truth, exactly=True):
             assert is_whole or not exactly, f"{which} of {name} are unknown"
             seen = comm[which] if is_whole else comm["partial"][which]
             owners = pair_up(seen, own, exactly)
-            missing = [each for index, each in enumerate(own) if index not in owners and (each["certain"] or exactly)]
+            needed = [index for index, each in enumerate(own) if each["certain"] or (exactly and bsends_wait)]
+            missing = [own[index] for index in needed if index not in owners]
             assert not (is_whole and missing), f"missing from {which} of {name}: {missing}"
             if exactly and which in ("receives", "unexpected"):
                 check_order(seen, own, f"{which} of {name}")
@@ -76,8 +77,8 @@ def check_rank(document, rank, truth, exactly=True):
     return count
 
 
-def check_job(document, job, exactly=True):
+def check_job(document, job, **options):
     assert [rank["rank"] for rank in document["ranks"]] == list(range(job.ranks))
     assert [rank["pid"] for rank in document["ranks"]] == job.pids
-    count = sum(check_rank(document, rank, job.truth(rank["rank"]), exactly) for rank in document["ranks"])
+    count = sum(check_rank(document, rank, job.truth(rank["rank"]), **options) for rank in document["ranks"])
     assert count > 150

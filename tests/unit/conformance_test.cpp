@@ -30,7 +30,7 @@ protected:
         EXPECT_EQ(lines_printed, 0);
     }
 
-    /// A refused request must show as an error, unless the answer does not depend on it.
+    /// A refused request must show as an error or as "no information", unless the answer does not depend on it.
     void fail_each_in_turn(Meter& meter) {
         meter = {};
         const std::string whole = list(1).text();
@@ -41,7 +41,11 @@ protected:
             meter = {.fail_at = chosen};
             const Listing listing = list(1, chosen % 2 == 0 ? padb : gdb4hpc);
             errors += listing.failure != mqs_ok ? 1 : 0;
-            ASSERT_TRUE(listing.failure != mqs_ok || listing.text() == whole) << "request " << chosen;
+            const auto lacks_information = [&] {
+                return listing.communicators.front().queues[mqs_unexpected_messages].ending == mqs_no_information;
+            };
+            ASSERT_TRUE(listing.failure != mqs_ok || listing.text() == whole || lacks_information())
+                << "request " << chosen;
             ASSERT_EQ(live_allocations, 0) << "request " << chosen;
         }
         meter = {};

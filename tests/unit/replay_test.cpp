@@ -77,13 +77,14 @@ TEST_P(Replay, TheStandardCallsAloneGiveEveryOperationAndGroup) {
                 expected.erase(expected.find(entry));
                 found.erase(found.find(entry));
             }
-        // Without the debugger lists, only its receiver knows what a shared-memory send is. Nothing else is unknown,
-        // and the sender's datatype may have been freed, which its receiver corrects too.
+        // Only its receiver knows the size of a libfabric send and, without the debugger lists, what a shared-memory
+        // send is. With them, it lacks the size of a derived datatype. Nothing else is unknown.
         for (const auto& [list, comm, peer, world_peer, tag, bytes] : found) {
             EXPECT_EQ(list, "sends");
-            EXPECT_TRUE(GetParam().starts_with("ch4"));
+            EXPECT_TRUE(GetParam().starts_with("ch4") || GetParam().starts_with("tcp"));
             EXPECT_EQ(bytes, unknown) << comm << " tag " << tag;
-            EXPECT_EQ(tag == unknown && peer == unknown, GetParam() == "ch4-mixed-learned");
+            EXPECT_TRUE(GetParam().starts_with("tcp") ||
+                        (tag == unknown && peer == unknown) == (GetParam() == "ch4-mixed-learned"));
         }
     }
 }

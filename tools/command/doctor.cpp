@@ -55,9 +55,9 @@ void check_build(Checkup& checkup, Process& process) {
                       binary.find_type("MPIR_Request") != nullptr || binary.find_type("MPID_Request") != nullptr,
                       is_static ? "link with an MPICH built with CFLAGS=-g, or with the shared library"
                                 : "none needed; mqdump learns the layout instead");
-    checkup.add_check(
-        "Debugger lists", binary.find_symbol("MPIR_Sendq_head").has_value(),
-        "needed only for libfabric's peers and tags; configure MPICH 4.0.3 or later with --enable-debuginfo");
+    checkup.add_check("Debugger lists", binary.find_symbol("MPIR_Sendq_head").has_value(),
+                      "needed only for peers and tags on some libfabric providers; configure MPICH 4.0.3 or later with "
+                      "--enable-debuginfo");
 
     std::string named;
     for (Module& module : process.modules())
@@ -102,15 +102,19 @@ void check_visibility(Checkup& checkup, const Layout& layout, const Rank& rank) 
     };
     const auto add_network = [&](std::string_view path) {
         const auto name = [&](const char* queue) { return fmt::format("{} {}", path, queue); };
-        if (rank.network == Engine::libfabric) {
-            const char* fix = "build MPICH with --enable-debuginfo, or run with MPIR_CVAR_CH4_NETMOD=ucx if it has UCX";
+        if (rank.provider_is_read) {
+            checkup.add(name("sends"), "peer and tag once the data has left; size from the receiver");
+            checkup.add(name("receives"), full);
+            checkup.add(name("unexpected"), full);
+        } else if (rank.network == Engine::libfabric) {
+            const char* fix = "run with FI_PROVIDER=tcp on libfabric 1.18 or later, or with MPIR_CVAR_CH4_NETMOD=ucx "
+                              "if this MPICH has UCX";
             checkup.add(name("sends"), has_lists ? "peer, tag and count" : "only that they exist",
                         has_lists ? "" : fix);
             checkup.add(name("receives"),
                         has_lists ? full : "communicator and size; peer and tag only in a blocking call",
                         has_lists ? "" : fix);
-            checkup.add(name("unexpected"), "no information",
-                        "run with MPIR_CVAR_CH4_NETMOD=ucx, if this MPICH has UCX");
+            checkup.add(name("unexpected"), "no information", fix);
         } else {
             add(name("sends"), layout.has(ucx_send_tag, ucx_address_stride), full);
             add(name("receives"), layout.has(ucx_receive_tag), full);
@@ -133,6 +137,9 @@ void check_visibility(Checkup& checkup, const Layout& layout, const Rank& rank) 
             has_lists ? "" : "read the whole job, not one rank; or build MPICH with --enable-debuginfo");
         add("Local receives", verified, full);
         add("Local unexpected", verified, full);
+        if (rank.inbox == Inbox::hidden)
+            checkup.add("Local progress", "no information, so a deadlock gets its findings but the verdict unknown",
+                        "run with MPIR_CVAR_NOLOCAL=1, which sends everything over the network's path");
     } else {
         add_network("Local");
     }
@@ -209,7 +216,8 @@ int doctor(const Options& options) {
     if (!subject) {
         recipe = [made = Recipe::for_library(chosen_library(options))] { return made; };
         try {
-            probe.emplace(recipe(), options.access.launcher, "idle", recipe().settings);
+            // It has to outlast the runs that learn.
+            probe.emplace(recipe(), options.access.launcher, "idle", recipe().settings, 4 * ProbeRun::usual_time_limit);
         } catch (const Error& error) {
             throw Error("cannot start a job with {}: {}", printable(recipe().mpi_path.native()), error.what());
         }

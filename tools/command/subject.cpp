@@ -17,8 +17,7 @@ Subject from_core(const Access& access, Toolkit& toolkit) {
         auto core = std::make_unique<CoreFile>(std::move(file), toolkit.binaries, access.sysroot);
         if (core->mpi_module() == nullptr)
             throw Error("that process had loaded no MPI library");
-        std::vector<ThreadState> threads = core->threads();
-        return {.process = std::move(core), .threads = std::move(threads)};
+        return {.process = std::move(core)};
     } catch (const Error& error) {
         throw Error("{}: {}", printable(path.native()), error.what());
     }

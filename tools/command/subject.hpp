@@ -9,7 +9,6 @@ namespace mqdump {
 struct Subject {
     std::unique_ptr<Process> process;
     bool is_live = false;
-    std::vector<ThreadState> threads;  ///< of a core
     Launch launch;
 
     Recipe recipe() const { return is_live ? Recipe::for_live(*process) : Recipe::for_core(*process); }

@@ -41,17 +41,40 @@ public:
                          (entry.flags & (mqdump_flag_collective | mqdump_flag_synchronous));
         if (entry.queue == Queue::receives && entry.state == State::matched)
             send.state = State::matched;
-        // The sender's own size rests on a datatype that the program may have freed since.
-        if (entry.queue == Queue::unexpected && entry.bytes >= 0 && send.bytes != entry.bytes) {
+        if (entry.queue == Queue::unexpected && send.bytes == unknown)
             send.bytes = entry.bytes;
-            send.datatype.clear();
-        }
     }
 
 private:
     const Job& job_;
     std::map<std::pair<Node, uint64_t>, Operation*> sends_;
 };
+
+/// Over libfabric a waiting send keeps no size. A synchronous one waits as long as its message is unexpected, so where
+/// the two sides have equally many of one envelope, they are the same ones, in the same order.
+void complete_sizes_by_envelope(const Job& job, std::span<Rank> ranks) {
+    struct Sides {
+        std::vector<Operation*> sends;
+        std::vector<int64_t> sizes;
+    };
+    std::map<std::tuple<Node, Node, CommKey, bool, int32_t>, Sides> envelopes;
+    for (Rank& rank : ranks)
+        for (Operation& operation : rank.operations) {
+            if (operation.engine != Engine::libfabric || !operation.has(mqdump_flag_synchronous))
+                continue;
+            const Node self = job.node_of(rank);
+            const Node peer = job.peer_node(rank, operation).value_or(unknown);
+            const CommKey key = job.key_of(rank, rank.communicator_of(operation));
+            if (operation.queue == Queue::sends)
+                envelopes[{self, peer, key, operation.is_collective(), operation.tag}].sends.push_back(&operation);
+            else
+                envelopes[{peer, self, key, operation.is_collective(), operation.tag}].sizes.push_back(operation.bytes);
+        }
+    for (const auto& [envelope, sides] : envelopes)
+        for (size_t i = 0; sides.sends.size() == sides.sizes.size() && i < sides.sends.size(); ++i)
+            if (sides.sends[i]->bytes == unknown)
+                sides.sends[i]->bytes = sides.sizes[i];
+}
 
 /// A blocking call has exactly one request. If only one could be it, the call's arguments are that operation's.
 void complete_from_call(Rank& rank, const Call& call) {
@@ -108,6 +131,7 @@ void complete_operations(const Job& job, std::span<Rank> ranks) {
         for (const Operation& operation : rank.operations)
             if (operation.peer_request != 0 && operation.queue != Queue::sends)
                 sends.complete_from(rank, operation);
+    complete_sizes_by_envelope(job, ranks);
 
     for (Rank& rank : ranks) {
         std::erase_if(rank.operations, [](const Operation& operation) { return operation.state == State::handshake; });

@@ -130,10 +130,22 @@ void find_hoard(const Job& job, std::vector<Finding>& findings, Kind kind, const
     findings.push_back(std::move(finding));
 }
 
-/// libfabric shows no counter, so without TCP's a busy exchange and a dead one can look the same.
-bool may_move_unseen(const Rank& rank) {
-    return rank.network == Engine::libfabric && !rank.counts_tcp && !rank.communicators.empty() &&
-           !rank.communicators.front().sees_all(Queue::unexpected);
+/// The path on which a busy exchange and a dead one would look the same; null if there is none.
+const char* where_it_may_move_unseen(const Rank& rank) {
+    if (rank.inbox == Inbox::hidden)
+        return "in this library's shared memory";
+    const bool hides_traffic = !rank.communicators.empty() && rank.communicators.front().incomplete != 0;
+    return rank.network == Engine::libfabric && hides_traffic && !rank.counts_tcp ? "on this libfabric provider"
+                                                                                  : nullptr;
+}
+
+const char* why_queues_are_hidden(const Rank& rank) {
+    if (rank.network != Engine::libfabric)
+        return "some queues cannot be seen in full; 'mqdump doctor' says why";
+    return rank.provider_is_read
+               ? "some messages are still in libfabric's sockets; it takes in only FI_TCP_MAX_SAVED (64) unexpected "
+                 "ones from each rank"
+               : "this libfabric provider hides unexpected messages from other hosts, and most peers and tags";
 }
 
 std::vector<std::string> notes_on(const Job& job, const Diagnosis& diagnosis) {
@@ -154,14 +166,11 @@ std::vector<std::string> notes_on(const Job& job, const Diagnosis& diagnosis) {
         else if (!rank->trusted)
             troubled["read by another plug-in, whose answers are shown as given and not diagnosed"].push_back(node);
         else if (std::any_of(rank->communicators.begin(), rank->communicators.end(), is_blind))
-            troubled[rank->network == Engine::libfabric
-                         ? "libfabric hides unexpected messages from other hosts, and most peers and tags"
-                         : "some queues cannot be seen in full; 'mqdump doctor' says why"]
-                .push_back(node);
-        if (rank != nullptr && diagnosis.verdict == Verdict::undecided && diagnosis.is_stuck(node) &&
-            may_move_unseen(*rank))
-            troubled["this looks like a deadlock, but progress on this libfabric provider cannot be seen"].push_back(
-                node);
+            troubled[why_queues_are_hidden(*rank)].push_back(node);
+        if (diagnosis.verdict == Verdict::undecided && diagnosis.is_stuck(node))
+            if (const char* where = where_it_may_move_unseen(*rank))
+                troubled[fmt::format("this looks like a deadlock, but progress {} cannot be seen", where)].push_back(
+                    node);
     }
     constexpr size_t most_notes = 12;
     for (const auto& [what, who] : troubled)
@@ -198,8 +207,9 @@ Diagnosis::Diagnosis(const Job& job, Evidence watched)
     const Verdict otherwise = explain_waiting(job, *this);
     if (stuck_ranks.empty())
         verdict = otherwise;
-    if (verdict == Verdict::deadlock &&
-        std::any_of(stuck_ranks.begin(), stuck_ranks.end(), [&](Node node) { return may_move_unseen(*job.at(node)); }))
+    if (verdict == Verdict::deadlock && std::any_of(stuck_ranks.begin(), stuck_ranks.end(), [&](Node node) {
+            return where_it_may_move_unseen(*job.at(node)) != nullptr;
+        }))
         verdict = Verdict::undecided;
 
     std::vector<Finding> hoards;

@@ -45,9 +45,10 @@ Standing standing_of(const Rank* rank, Motion motion, bool polls) {
     if (!in_mpi || !rank->problem.empty() ||
         (others_count && any_thread([](const Thread& thread) { return thread.activity == Activity::unreadable; })))
         return Standing::unread;
-    if (rank->undelivered && motion == Motion::unconfirmed)
+    const bool has_mail = rank->inbox == Inbox::holds_messages;
+    if (has_mail && motion == Motion::unconfirmed)
         return Standing::moving;
-    return motion == Motion::starved || rank->undelivered ? Standing::starved : Standing::blocked;
+    return motion == Motion::starved || has_mail ? Standing::starved : Standing::blocked;
 }
 
 }  // namespace mqdump

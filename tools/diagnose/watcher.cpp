@@ -25,7 +25,7 @@ uint64_t digest_of_queues(const Rank& rank) {
 
 uint64_t digest_of_calls(const Rank& rank) {
     Digest digest;
-    digest.add(uint64_t{rank.undelivered}).add(uint64_t{rank.process.stopped}).add(rank.problem);
+    digest.add(static_cast<uint64_t>(rank.inbox)).add(uint64_t{rank.process.stopped}).add(rank.problem);
     for (const Thread& thread : rank.threads)
         if (const auto& call = thread.call) {
             digest.add(call->name).add(call->caller.offset).add(thread.caller_state);

@@ -13,8 +13,8 @@ namespace mqdump {
 MQDUMP_JSON(Operation, communicator, queue, state, engine, flags, peer, world_peer, tag, bytes, count, datatype, step,
             handle, request, peer_request, buffer)
 MQDUMP_JSON(Communicator, id, name, handle, send_context, receive_context, rank, size, parent, role, incomplete)
-MQDUMP_JSON(Rank, process, phase, problem, job_name, rank, world_size, thread_level, network, shared_memory,
-            undelivered, trusted, counts_tcp, movement, communicators, operations, threads)
+MQDUMP_JSON(Rank, process, phase, problem, job_name, rank, world_size, thread_level, network, shared_memory, inbox,
+            provider_is_read, trusted, counts_tcp, movement, communicators, operations, threads)
 
 namespace {
 

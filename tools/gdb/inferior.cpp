@@ -67,11 +67,11 @@ Origin Inferior::origin_of(Address address) {
     return frames_[address].second ? Origin::program : origin_of_library(module);
 }
 
-std::string Inferior::layout_text(const LibraryFacts& library, Address anchor) const {
+std::string Inferior::layout_text(const LibraryFacts& library, Address anchor) {
     const Environment settings = settings_that_matter(environment_);
     const std::vector<uint8_t> build_id = ask("build_id", {{"address", anchor.value()}});
-    const std::string name =
-        layout_name(library.identity, library.ucx_identity, settings, std::string(build_id.begin(), build_id.end()));
+    const std::string name = layout_name(*this, library.identity, library.ucx_identity, settings,
+                                         std::string(build_id.begin(), build_id.end()));
     for (const std::string& folder : layout_folders(installation_prefix()))
         if (const File file = folder.empty() ? File() : File::try_open(fs::path(folder) / name))
             try {

@@ -40,7 +40,7 @@ public:
 
 private:
     nlohmann::json ask(const char* what, nlohmann::json question = nlohmann::json::object()) const;
-    std::string layout_text(const LibraryFacts& library, Address anchor) const;
+    std::string layout_text(const LibraryFacts& library, Address anchor);
     void prepare(bool with_arguments);
     std::vector<Thread> read_threads();
 

@@ -15,7 +15,7 @@ namespace {
 
 /// Nothing here reads more of a library than its headers.
 std::string file_name(Process& process, uint64_t identity, uint64_t ucx_identity, const Environment& settings) {
-    return layout_name(identity, ucx_identity, settings, process.mpi_module()->binary->elf().build_id());
+    return layout_name(process, identity, ucx_identity, settings, process.mpi_module()->binary->elf().build_id());
 }
 
 std::string file_name(Process& process, const LibraryFacts& library) {
@@ -113,7 +113,9 @@ StoredLayout Layouts::learn(const Recipe& recipe) {
                     shown);
     tell("learning the layout of {} (once; it takes a few seconds)", shown);
 
-    // Two VCIs show where further ones keep their queues. Builds that allow only one refuse to start with two.
+    // Two VCIs show where further ones keep their queues. Builds that allow only one refuse to start with two, and
+    // MVAPICH hangs, so this try gets less time.
+    constexpr int time_for_a_try = 12;
     Environment two_vcis = recipe.settings;
     std::erase_if(two_vcis,
                   [](const auto& entry) { return entry.first.ends_with("CH4_NUM_VCIS") && entry.second == "1"; });
@@ -121,19 +123,19 @@ StoredLayout Layouts::learn(const Recipe& recipe) {
                      [](const auto& entry) { return entry.first.ends_with("CH4_NUM_VCIS"); }))
         try {
             two_vcis["MPIR_CVAR_CH4_NUM_VCIS"] = "2";
-            return learn_with(recipe, two_vcis);
+            return learn_with(recipe, two_vcis, time_for_a_try);
         } catch (const Error&) {
         }
     try {
-        return learn_with(recipe, recipe.settings);
+        return learn_with(recipe, recipe.settings, ProbeRun::usual_time_limit);
     } catch (const Error& error) {
         throw Error("cannot learn the layout of {}: {}", shown, error.what());
     }
 }
 
-StoredLayout Layouts::learn_with(const Recipe& recipe, const Environment& settings) {
-    LayoutFile file = numbers_from(ProbeRun(recipe, launcher_, "learn", settings));
-    const ProbeRun planted(recipe, launcher_, "plant", settings);
+StoredLayout Layouts::learn_with(const Recipe& recipe, const Environment& settings, int time_limit) {
+    LayoutFile file = numbers_from(ProbeRun(recipe, launcher_, "learn", settings, time_limit));
+    const ProbeRun planted(recipe, launcher_, "plant", settings, time_limit);
     verify_layout(file, plugin_, planted);
 
     Binaries binaries;

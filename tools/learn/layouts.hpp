@@ -29,7 +29,7 @@ public:
     StoredLayout learn(const Recipe& recipe);
 
 private:
-    StoredLayout learn_with(const Recipe& recipe, const Environment& settings);
+    StoredLayout learn_with(const Recipe& recipe, const Environment& settings, int time_limit);
     std::optional<StoredLayout> load(const fs::path& path, const LibraryFacts& library);
     std::optional<StoredLayout> find_under_any_settings(const LibraryFacts& library);
 

@@ -11,8 +11,6 @@
 namespace mqdump {
 namespace {
 
-constexpr int time_limit = 40;
-
 /// Nothing of the job's PMI session or batch system reaches the probe, and its traffic stays on this host.
 Environment probe_environment(const Recipe& recipe, bool own_launcher, const Environment& settings) {
     Environment environment = recipe.user ? Environment() : own_environment();
@@ -51,7 +49,8 @@ std::vector<std::string> launcher_words(const Recipe& recipe, const std::string&
 
 }  // namespace
 
-ProbeRun::ProbeRun(const Recipe& recipe, const std::string& launcher, const char* mode, const Environment& settings) {
+ProbeRun::ProbeRun(const Recipe& recipe, const std::string& launcher, const char* mode, const Environment& settings,
+                   int time_limit) {
     Command command{.words = launcher_words(recipe, launcher),
                     .environment = probe_environment(recipe, !launcher.empty(), settings),
                     .user = recipe.user,
@@ -72,7 +71,7 @@ ProbeRun::ProbeRun(const Recipe& recipe, const std::string& launcher, const char
 
     child_.emplace(command);
     try {
-        wait_until_ready();
+        wait_until_ready(std::min(time_limit, usual_time_limit));
     } catch (const Error&) {
         end();
         throw;
@@ -89,7 +88,7 @@ std::vector<std::string> ProbeRun::lines(std::string_view kind) const {
     return found;
 }
 
-void ProbeRun::wait_until_ready() {
+void ProbeRun::wait_until_ready(int time_limit) {
     const auto deadline = after(Seconds(time_limit));
     while (lines("ready").size() < probe::rank_count) {
         if (const auto errors = lines("error"); !errors.empty())

@@ -8,8 +8,12 @@ namespace mqdump {
 /// One job of the probe, which stays alive as long as this object.
 class ProbeRun {
 public:
-    /// Returns once every rank is ready. `launcher` is the user's own command, or empty. Throws Error.
-    ProbeRun(const Recipe& recipe, const std::string& launcher, const char* mode, const Environment& settings);
+    static constexpr int usual_time_limit = 40;
+
+    /// Returns once every rank is ready. `launcher` is the user's own command, or empty. The ranks end by themselves
+    /// after `time_limit` seconds. Throws Error.
+    ProbeRun(const Recipe& recipe, const std::string& launcher, const char* mode, const Environment& settings,
+             int time_limit);
     ~ProbeRun() { end(); }
     ProbeRun(const ProbeRun&) = delete;
     ProbeRun& operator=(const ProbeRun&) = delete;
@@ -20,7 +24,7 @@ public:
     std::vector<std::string> lines(std::string_view kind) const;
 
 private:
-    void wait_until_ready();
+    void wait_until_ready(int time_limit);
     void end();
 
     std::optional<Child> child_;

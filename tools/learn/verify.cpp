@@ -100,7 +100,8 @@ void compare(const Rank& rank, const std::vector<Expected>& expected, Blame& bla
             // What cannot be seen must be marked so. A send that finished at once leaves nothing.
             const auto comm = std::find_if(rank.communicators.begin(), rank.communicators.end(),
                                            [&](const auto& c) { return c.name == each.comm; });
-            if (truth.is_unfinished() && (comm == rank.communicators.end() || comm->sees_all(truth.queue)))
+            if (truth.is_unfinished() && each.path != "unconfirmed" &&
+                (comm == rank.communicators.end() || comm->sees_all(truth.queue)))
                 blame.insert(part_for(rank, each));
             continue;
         }
@@ -197,8 +198,9 @@ void verify_layout(LayoutFile& file, const Plugin& plugin, const ProbeRun& plant
         if (blame && blame->empty())
             return;
         dropped = false;
+        // The provider's part builds on libfabric's, and is the likelier to be at fault.
         for (const std::string& part : blame.value_or(Blame()))
-            dropped |= part != "objects" && drop_part(file, part);
+            dropped |= (part == "libfabric" && drop_part(file, "tcp")) || (part != "objects" && drop_part(file, part));
     }
     throw Error("its communicators or requests are not laid out in any way that mqdump knows{}",
                 checker.last_problem.empty() ? "" : fmt::format(" ({})", checker.last_problem));

@@ -76,6 +76,14 @@ Samples Lab::post_everywhere(int world_peer, const char* function) {
     return samples;
 }
 
+Samples Lab::post_to_strangers(const char* function) {
+    Samples samples;
+    for (const int stranger : strangers)
+        for (const Sample& sample : post_everywhere(stranger, function))
+            samples.push_back(sample);
+    return samples;
+}
+
 Address Lab::other_new_request(const std::function<int()>& action) const {
     auto known = requests.live();
     known.push_back(requests.locate(action()));

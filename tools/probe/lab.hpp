@@ -50,6 +50,7 @@ public:
     Sample look_at(const Message& message, int request) const;
     /// Posts one fresh message on each communicator that reaches `world_peer`.
     Samples post_everywhere(int world_peer, const char* function);
+    Samples post_to_strangers(const char* function);
     /// The request that appeared while `action` ran, other than the one it returns; null if there is none.
     Address other_new_request(const std::function<int()>& action) const;
 

@@ -72,7 +72,7 @@ void learn(Team& team) {
     run(learn_requests, false);
     run(learn_ucx, true);
     run(learn_local_engine, true);
-    run(learn_libfabric, false);
+    run(learn_libfabric, true);
     run(learn_self, false);
     run(learn_persistent, false);
     run(learn_partitioned, true);

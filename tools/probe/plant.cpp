@@ -52,9 +52,9 @@ private:
                     requests.push_back(Team::message(comm, peer, 77, count, int_type).post("Irecv"));
                     requests.push_back(Team::message(comm, peer, 77, count, int_type).post("Issend"));
                 }
-        while (!std::all_of(requests.begin(), requests.end(), is_complete))
-            sched_yield();
-        std::for_each(requests.begin(), requests.end(), wait);
+        std::vector<Status> statuses(requests.size());
+        for (int done = 0; done == 0; sched_yield())
+            mpi("Testall", static_cast<int>(requests.size()), requests.data(), &done, statuses.data());
         team_.meet_polling();
     }
 
@@ -99,15 +99,16 @@ private:
                         wait_for_arrival(message);
     }
 
-    /// Some libfabric providers leave a message in the socket, where a probe does not see it.
+    /// Some libfabric providers leave a message in the socket, where a probe does not see it. It may be missing then.
     void wait_for_arrival(Message message) {
         constexpr int most_polls = 2000;
         const bool is_remote = message.comm->peers()[static_cast<size_t>(message.peer)] % 2 != team_.rank() % 2;
-        for (int polls = 0; !has_arrived(message.peer, message.tag, message.comm->handle); sched_yield())
+        bool arrived = false;
+        for (int polls = 0; !(arrived = has_arrived(message.peer, message.tag, message.comm->handle)); sched_yield())
             if (is_remote && (network_is_stuck_ |= ++polls > most_polls))
                 break;
         message.buffer = nullptr;
-        expect(message, mqs_unexpected_messages, 0, mqdump_state_pending);
+        expect(message, mqs_unexpected_messages, 0, mqdump_state_pending, arrived ? nullptr : "unconfirmed");
     }
 
     void plant_receives(const Comm& comm) {

@@ -27,6 +27,7 @@ public:
 
     Address address() const { return address_; }
     int64_t size() const { return std::ssize(bytes_); }
+    std::span<const std::byte> bytes() const { return bytes_; }
     bool holds(int64_t offset, int64_t width) const { return offset >= 0 && offset + width <= size(); }
 
     /// Outside the copy, a value that nothing is planted as.

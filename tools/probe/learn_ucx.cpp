@@ -1,4 +1,4 @@
-// The netmods: UCX, whose own records hold everything, and libfabric, of which only MPICH's request is read.
+// UCX, whose own records hold everything.
 
 #include "lab.hpp"
 
@@ -18,14 +18,6 @@ void on_learner(const Lab& lab, Experiment experiment) {
             experiment();
     } catch (const MissingField&) {
     }
-}
-
-Samples post_to_strangers(Lab& lab, const char* function) {
-    Samples samples;
-    for (const int stranger : Lab::strangers)
-        for (const Sample& sample : lab.post_everywhere(stranger, function))
-            samples.push_back(sample);
-    return samples;
 }
 
 class UcxLearner {
@@ -56,7 +48,7 @@ public:
     }
 
     void learn_receives() {
-        const Samples contiguous = post_to_strangers(lab_, "Irecv");
+        const Samples contiguous = lab_.post_to_strangers("Irecv");
         Samples strided;
         for (const Comm& comm : std::span(lab_.team.comms()).first(3)) {
             const Message like = lab_.fresh(comm, Lab::strangers[1]);
@@ -107,7 +99,7 @@ public:
 
     void learn_sends() {
         constexpr int32_t uses_iterator = 1 << 2;
-        Samples sends = post_to_strangers(lab_, "Issend");
+        Samples sends = lab_.post_to_strangers("Issend");
         for (const int stranger : Lab::strangers) {
             const Message like = lab_.fresh(lab_.team.comms().front(), stranger);
             const Message large = Team::message(*like.comm, stranger, like.tag, like.count << 16, like.type);
@@ -235,18 +227,6 @@ void learn_ucx(Lab& lab) {
         if (lab.layout.has(ucx_workers))
             ucx.learn_sends();
     });
-}
-
-void learn_libfabric(Lab& lab) {
-    Layout& layout = lab.layout;
-    if (lab.is_ch3() || layout.has(ucx_handle))
-        return;
-    const Samples receives = post_to_strangers(lab, "Irecv");
-    layout.set(ofi_context, find_field(receives, 4, [&](const Sample& s) { return lab.context_of(*s.message.comm); }));
-    layout.set(ofi_datatype, find_field(receives, 4, [](const Sample& s) { return s.message.type.handle; }));
-    layout.set(ofi_vector, common_offset(receives, 8, [](const Sample& s, int64_t at) {
-                   return s.blob.u64(at) == buffer_of(s) && s.blob.u64(at + 8) == static_cast<uint64_t>(bytes_of(s));
-               }));
 }
 
 }  // namespace mqdump::probe
