@@ -1,4 +1,4 @@
-#include <map>
+#include <unordered_map>
 
 #include "ucx.hpp"
 
@@ -19,9 +19,10 @@ constexpr size_t most_strangers = 16;
 class WaitingSet {
 public:
     WaitingSet(Scan& scan, std::span<const Pair> receives) : scan_(scan) {
+        nodes_.reserve(receives.size());
         for (const Pair& pair : receives) {
             const int64_t link = pair.at(scan.layout, ucx_receive_link);
-            nodes_[pair.ucp.address() + link] = {pair.ucp.pointer(link), false};
+            nodes_[(pair.ucp.address() + link).value()] = {pair.ucp.pointer(link), false};
         }
         unseen_ = nodes_.size();
     }
@@ -38,7 +39,7 @@ public:
     }
 
     bool holds(const Pair& pair) const {
-        return nodes_.at(pair.ucp.address() + pair.at(scan_.layout, ucx_receive_link)).waiting;
+        return nodes_.at((pair.ucp.address() + pair.at(scan_.layout, ucx_receive_link)).value()).waiting;
     }
 
 private:
@@ -53,10 +54,10 @@ private:
         Address next = queue.pointer(0);
         for (Address link = queue.address(); link != tail;) {
             link = next;
-            auto node = nodes_.find(link);
+            auto node = nodes_.find(link.value());
             // MPICH posts a few receives of its own, with no request, while it connects to another job.
             if (node == nodes_.end() && ++strangers_ <= most_strangers)
-                node = nodes_.emplace(link, Node{scan_.target.read_pointer(link), false}).first;
+                node = nodes_.emplace(link.value(), Node{scan_.target.read_pointer(link), false}).first;
             else
                 --unseen_;
             if (node == nodes_.end() || node->second.waiting)
@@ -67,7 +68,7 @@ private:
     }
 
     Scan& scan_;
-    std::map<Address, Node> nodes_;
+    std::unordered_map<uint64_t, Node> nodes_;  ///< by the address of their link
     size_t unseen_;
     size_t strangers_ = 0;
 };
@@ -122,8 +123,8 @@ void read_receives(Scan& scan, std::span<const Pair> receives, std::span<const A
         queues_are_whole &= scan.attempt([&] { waiting.read(state); });
     for (const Pair& pair : receives) {
         pair.mpi->claimed = true;
-        if (queues_are_whole || waiting.holds(pair))
-            scan.attempt([&] { add_receive(scan, pair, waiting.holds(pair)); });
+        if (const bool waits = waiting.holds(pair); waits || queues_are_whole)
+            scan.attempt([&] { add_receive(scan, pair, waits); });
     }
     scan.seen_on_network |= 1 << mqs_pending_receives;
 }

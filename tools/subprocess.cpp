@@ -55,6 +55,46 @@ std::vector<gid_t> groups_of(const proc::Owner& user) {
     return groups;
 }
 
+/// All that the new process needs, made beforehand: it must not allocate.
+struct Start {
+    const Command& command;
+    const char* program;
+    char* const* arguments;
+    char* const* environment;
+    std::span<const gid_t> groups;
+    std::array<int, 3> streams;
+    const File& failure;  ///< is sent the reason if the program cannot be run
+    pid_t parent = getpid();
+
+    [[noreturn, gnu::noinline]] void become_program() const {
+        setsid();
+        sigset_t no_signals;
+        sigemptyset(&no_signals);
+        sigprocmask(SIG_SETMASK, &no_signals, nullptr);
+        for (const int descriptor : command.inherited)
+            fcntl(descriptor, F_SETFD, 0);
+        const auto& user = command.user;
+        if (dup2(streams[0], 0) >= 0 && dup2(streams[1], 1) >= 0 && dup2(streams[2], 2) >= 0 &&
+            (!user ||
+             (setgroups(groups.size(), groups.data()) == 0 && setgid(user->gid) == 0 && setuid(user->uid) == 0)) &&
+            (command.folder.empty() || chdir(command.folder.c_str()) == 0) && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+            getppid() == parent)
+            execve(program, arguments, environment);
+        const int reason = errno;
+        failure.write({reinterpret_cast<const char*>(&reason), sizeof reason});
+        _exit(127);
+    }
+
+    /// fork copies the page tables of all that earlier collectors have sent, which adds up to the square of the number
+    /// of hosts. posix_spawn cannot tie the child's life to ours. Only another user must not share our memory.
+    [[gnu::noinline]] pid_t run() const {
+        const pid_t pid = command.user ? fork() : vfork();
+        if (pid == 0)
+            become_program();
+        return pid;
+    }
+};
+
 }  // namespace
 
 Child::Child(const Command& command) {
@@ -76,27 +116,12 @@ Child::Child(const Command& command) {
     Pipe out;
     Pipe err;
     Pipe failure;
-    sigset_t no_signals;
-    sigemptyset(&no_signals);
-    const pid_t parent = getpid();
+    pid_ = Start{command,          program.c_str(),
+                 arguments.data(), environment.data(),
+                 groups,           {input.descriptor(), out.writing.descriptor(), err.writing.descriptor()},
+                 failure.writing}
+               .run();
 
-    if (pid_ = fork(); pid_ == 0) {
-        setsid();
-        sigprocmask(SIG_SETMASK, &no_signals, nullptr);
-        for (const int descriptor : command.inherited)
-            fcntl(descriptor, F_SETFD, 0);
-        const auto& user = command.user;
-        if (dup2(input.descriptor(), 0) >= 0 && dup2(out.writing.descriptor(), 1) >= 0 &&
-            dup2(err.writing.descriptor(), 2) >= 0 &&
-            (!user ||
-             (setgroups(groups.size(), groups.data()) == 0 && setgid(user->gid) == 0 && setuid(user->uid) == 0)) &&
-            (command.folder.empty() || chdir(command.folder.c_str()) == 0) && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
-            getppid() == parent)
-            execve(program.c_str(), arguments.data(), environment.data());
-        const int reason = errno;
-        failure.writing.write({reinterpret_cast<const char*>(&reason), sizeof reason});
-        _exit(127);
-    }
     int reason = errno;
     failure.writing = File();
     if (pid_ < 0 || read(failure.reading.descriptor(), &reason, sizeof reason) > 0) {

@@ -69,8 +69,8 @@ Look LocalRanks::look_once(const std::vector<pid_t>& pids, bool with_snapshot) {
     std::vector<pid_t> readable;
     std::copy_if(pids.begin(), pids.end(), std::back_inserter(readable),
                  [&](pid_t pid) { return members_.at(pid).inspector != nullptr; });
-    // Another plug-in may not expect threads. One thread is quickest for a few ranks.
-    const size_t width = toolkit_.plugin.has_extension() ? std::min(usable_processors(), 1 + readable.size() / 4) : 1;
+    // Another plug-in may not expect threads.
+    const size_t width = toolkit_.plugin.has_extension() ? usable_processors() : 1;
 
     Look look;
     std::vector<Paused> pauses;
@@ -110,7 +110,9 @@ Look LocalRanks::look(const std::vector<pid_t>& pids, bool with_snapshot) {
     for (size_t i = 0; i < pids.size(); ++i)
         if (const auto& inspector = members_.at(pids[i]).inspector)
             learned |= inspector->learn_if_useful(look.ranks[i]);
-    return learned ? look_once(pids, with_snapshot) : look;
+    if (learned)
+        return look_once(pids, with_snapshot);
+    return look;
 }
 
 }  // namespace mqdump

@@ -8,13 +8,25 @@
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(mqdump_run, start, count, first, stride)
 
+/// The numerous records go as arrays. Members' names would be most of what there is to parse.
+#define MQDUMP_ROW_WRITE(member) json.push_back(value.member);
+#define MQDUMP_ROW_READ(member) json.at(column++).get_to(value.member);
+#define MQDUMP_ROW(Type, ...)                                                                                          \
+    void to_json(nlohmann::json& json, const Type& value) {                                                            \
+        NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(MQDUMP_ROW_WRITE, __VA_ARGS__))                                       \
+    }                                                                                                                  \
+    void from_json(const nlohmann::json& json, Type& value) { /* NOLINT(bugprone-macro-parentheses) */                 \
+        size_t column = 0;                                                                                             \
+        NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(MQDUMP_ROW_READ, __VA_ARGS__))                                        \
+    }
+
 namespace mqdump {
 
-MQDUMP_JSON(Operation, communicator, queue, state, engine, flags, peer, world_peer, tag, bytes, count, datatype, step,
-            handle, request, peer_request, buffer)
-MQDUMP_JSON(Communicator, id, name, handle, send_context, receive_context, rank, size, parent, role, incomplete)
-MQDUMP_JSON(Rank, process, phase, problem, job_name, rank, world_size, thread_level, network, shared_memory, inbox,
-            provider_is_read, trusted, counts_tcp, movement, communicators, operations, threads)
+MQDUMP_ROW(Operation, communicator, queue, state, engine, flags, peer, world_peer, tag, bytes, count, datatype, step,
+           handle, request, peer_request, buffer)
+MQDUMP_ROW(Communicator, id, name, handle, send_context, receive_context, rank, size, parent, role, incomplete)
+MQDUMP_ROW(Rank, process, phase, problem, job_name, rank, world_size, thread_level, network, shared_memory, inbox,
+           provider_is_read, trusted, counts_tcp, movement, communicators, operations, threads)
 
 namespace {
 
@@ -61,7 +73,7 @@ Look read_contents(std::string_view contents) {
     Look look{.problems = json.at("problems"), .pause = Seconds(json.at("pause").get<double>())};
     for (const auto& entry : json.at("ranks")) {
         Rank& rank = look.ranks.emplace_back(entry.get<Rank>());
-        auto shared = entry.at("shared").begin();
+        auto shared = entry.back().begin();
         for (Communicator& comm : rank.communicators) {
             comm.group = groups.at(*shared++);
             comm.remote_group = groups.at(*shared++);
@@ -90,7 +102,7 @@ std::string pack(const Look& look) {
                 shared.push_back(groups.index_of(group ? nlohmann::json(group->runs()) : nlohmann::json()));
         for (Thread& thread : rank.threads)
             shared.push_back(stacks.index_of(std::exchange(thread.frames, {})));
-        ranks.emplace_back(rank)["shared"] = shared;
+        ranks.emplace_back(rank).push_back(shared);
     }
     json["groups"] = std::move(groups.values);
     json["stacks"] = std::move(stacks.values);
