@@ -114,8 +114,11 @@ void read_ch3(Scan& scan) {
                                     add_unlisted(scan, request);
                                 request.claimed = true;
                             });
-    if (scan.layout.has(ch3_completions))
+    // With this counter, what waits in its inboxes does not matter.
+    if (scan.layout.has(ch3_completions)) {
         scan.movement.add(scan.target.read(scan.root(ch3_completions), 4).bytes());
+        scan.inbox = mqdump_inbox_empty;
+    }
 }
 
 }  // namespace mqdump::dll

@@ -148,7 +148,8 @@ void Queues::publish(const Scan& scan) {
     view_.world_size = scan.communicators.world_size();
     view_.network = scan.network;
     view_.shared_memory = scan.layout.find(Field::has_shared_memory) == 1;
-    view_.inbox = view_.shared_memory != 0 ? scan.inbox : uint8_t{mqdump_inbox_empty};
+    view_.inbox =
+        view_.shared_memory != 0 || scan.network == mqdump_engine_ch3 ? scan.inbox : uint8_t{mqdump_inbox_empty};
     view_.provider_is_read = scan.provider_is_read;
 }
 

@@ -74,7 +74,7 @@ CONDA = {
 }
 STOCK = [DEBIAN, *CONDA.values()]
 MVAPICH = Build("conda-mvapich")
-# These have libfabric 1.18 or later.
+# These have libfabric 2.
 WITH_TCP_PROVIDER = [CONDA["4.2.3"], CONDA["4.3.2"], CONDA["5.0.2"]]
 # One for each matching engine: UCX, ch3, and ch4's shared memory.
 ENGINES = [DEBIAN, CONDA["4.0.3"], CONDA["5.0.2"]]

@@ -115,15 +115,16 @@ def test_a_working_job_is_never_deadlocked(build, loop):
             job.finish()
 
 
-@on(CONDA["4.1.2"], CONDA["4.3.2"])
-def test_libfabric_over_tcp(build):
-    """In 4.1.2 the provider's lists are not read, so a wrong tag cannot be seen."""
-    network = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
+@on(CONDA["4.3.2"])
+@pytest.mark.parametrize("provider", ["tcp", "sockets"])
+def test_libfabric_over_tcp(build, provider):
+    """The lists of the sockets provider are not read, so a wrong tag cannot be seen there."""
+    network = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": provider}
     with Job(build, "healthy", "pingpong", env=network) as job:
         assert {report(job.pid, confirm=1)["verdict"] for _ in range(10)} <= {"running", "waiting"}
     for scenario in [
         "receive_ring",
-        *(["wrong_tag", "waitall_ring", "blocked_probe"] if build == CONDA["4.3.2"] else []),
+        *(["wrong_tag", "waitall_ring", "blocked_probe"] if provider == "tcp" else []),
     ]:
         with Job(build, "hangs", scenario, env=network) as job:
             settled(job, from_one_look(expectation(job)))

@@ -259,10 +259,10 @@ def test_other_languages_and_the_selection_is_kept(source, language, quote):
     assert rows(outputs[-2])[0][:2] == ["1", "MPI_COMM_WORLD"] and '"ada"' in outputs[-1]
 
 
-@on(CONDA["4.1.2"])
+@on(CONDA["4.3.2"])
 def test_a_queue_that_cannot_be_seen_has_no_depth(build):
-    network = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
-    with Job(build, "states", "changing", ranks=2, env=network) as job:
+    network = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "sockets"}
+    with Job(build, "states", "finished", ranks=2, env=network) as job:
         _, queues, depth = gdb(f"attach {job.pids[0]}", "mpi queues", 'print $mpi_depth("unexpected")')
     assert "cannot be seen in full" in queues and "cannot be seen in full" in depth
 

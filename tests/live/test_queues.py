@@ -102,6 +102,16 @@ def test_the_tcp_provider_is_never_misread(build, setting):
     assert document["ranks"][0]["communicators"][0]["unexpected"]
 
 
+@on(CONDA["4.1.2"])
+def test_the_first_release_of_the_tcp_provider(build):
+    """libfabric 1.18 leaves every large message in the socket, and all that follows it."""
+    with Job(build, "planted", 9, env={**LIBFABRIC, **TCP, **NETWORK}) as job:
+        document = report(job.pid)
+        check_job(document, job, exactly=False)
+    receives = [each for comm in document["ranks"][0]["communicators"] for each in comm["receives"] or []]
+    assert receives and all(each["peer"] is not None and each["tag"] is not None for each in receives)
+
+
 @on(CONDA["5.0.2"])
 def test_messages_left_in_a_socket_make_a_queue_unknown(build):
     with Job(build, "states", "crowd", ranks=2, env={**TCP, **NETWORK}) as job:

@@ -128,6 +128,28 @@ TEST(DamagedLayout, AHugeRecordIsRefusedBeforeItIsRead) {
     EXPECT_NE(replay(Plugin(Plugin::own_path()), snapshot).problem.find("absurd size"), std::string::npos);
 }
 
+TEST(DamagedLayout, WithoutItsCounterCh3DoesNotShowProgress) {
+    const Plugin plugin(Plugin::own_path());
+    const RankSnapshot snapshot = load_captured("ch3-types")[1];
+    EXPECT_EQ(replay(plugin, snapshot).inbox, Inbox::empty);
+    snapshot.recording->symbols.erase("MPIDI_CH3I_progress_completion_count");
+    EXPECT_EQ(replay(plugin, snapshot).inbox, Inbox::hidden);
+}
+
+TEST(DamagedLayout, AnotherBuildOfLibfabricIsNotRead) {
+    const Plugin plugin(Plugin::own_path());
+    RankSnapshot snapshot = load_captured("tcp-learned")[1];
+    EXPECT_TRUE(replay(plugin, snapshot).provider_is_read);
+    LayoutFile file = LayoutFile::parse(snapshot.layout);
+    ++file.numbers.at("tcp.tcp_matching_code");
+    snapshot.layout = file.text();
+    const Rank rank = replay(plugin, snapshot);
+    EXPECT_FALSE(rank.provider_is_read);
+    ASSERT_GT(rank.operations.size(), 20U);
+    for (const Operation& operation : rank.operations)
+        EXPECT_TRUE(operation.engine != Engine::libfabric || operation.tag == unknown);
+}
+
 INSTANTIATE_TEST_SUITE_P(Engines, Damage, testing::ValuesIn(captured_names));
 
 }  // namespace

@@ -135,16 +135,15 @@ const char* where_it_may_move_unseen(const Rank& rank) {
     if (rank.inbox == Inbox::hidden)
         return "in this library's shared memory";
     const bool hides_traffic = !rank.communicators.empty() && rank.communicators.front().incomplete != 0;
-    return rank.network == Engine::libfabric && hides_traffic && !rank.counts_tcp ? "on this libfabric provider"
-                                                                                  : nullptr;
+    return hides_traffic && !rank.counts_tcp ? "on this network" : nullptr;
 }
 
 const char* why_queues_are_hidden(const Rank& rank) {
     if (rank.network != Engine::libfabric)
         return "some queues cannot be seen in full; 'mqdump doctor' says why";
     return rank.provider_is_read
-               ? "some messages are still in libfabric's sockets; it takes in only FI_TCP_MAX_SAVED (64) unexpected "
-                 "ones from each rank"
+               ? "some messages are still in libfabric's sockets; FI_TCP_MAX_SAVED limits how many unexpected ones it "
+                 "takes in"
                : "this libfabric provider hides unexpected messages from other hosts, and most peers and tags";
 }
 

@@ -163,12 +163,11 @@ private:
         return lab_.context_of(*message.comm) << layout_[tcp_context_shift] | static_cast<uint64_t>(message.tag);
     }
 
-    /// The provider's addresses are small numbers, given in an order of MPICH's choosing. The table starts with its
-    /// size.
+    /// The provider's addresses are small numbers, given in an order of MPICH's choosing. They follow the table's size,
+    /// which may follow an object's header.
     void learn_addresses(const Samples& inside) {
-        constexpr int64_t first = 8;
         constexpr int64_t largest_stride = 1 << 16;
-        const auto holds_addresses = [&](const Blob& table, int64_t stride) {
+        const auto holds_addresses = [&](const Blob& table, int64_t first, int64_t stride) {
             const auto address = [&](int64_t world_rank) { return table.u64(first + world_rank * stride); };
             const std::set all = {address(0), address(1), address(2), address(3)};
             return all.size() == Team::size && *all.rbegin() < tcp::chunk_slots &&
@@ -177,15 +176,18 @@ private:
                               s.blob.u64(layout_[tcp_tag] + 16);
                    });
         };
-        layout_.set(tcp_address_first, first);
         lab_.set_root(tcp_address_tables, lab_.statics.pointer_that([&](Address tables, Address /*place*/) {
             const Address start = Blob(tables, 8).pointer(0);
-            if (const Blob header(start, first);
-                layout_.has(tcp_address_stride) || (header.i32(0) != Team::size && header.i32(4) != Team::size))
+            const Blob header(start, 12);
+            const Offset size =
+                first_offset(0, header.size(), 4, [&](int64_t at) { return header.i32(at) == Team::size; });
+            if (!size || layout_.has(tcp_address_stride))
                 return false;
+            const int64_t first = *size / 8 * 8 + 8;
+            layout_.set(tcp_address_first, first);
             const Blob table(start, first + Team::size * largest_stride);
             layout_.set(tcp_address_stride, first_offset(16, largest_stride, 8, [&](int64_t stride) {
-                            return holds_addresses(table, stride);
+                            return holds_addresses(table, first, stride);
                         }));
             return layout_.has(tcp_address_stride);
         }));
