@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include <cxxabi.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <zlib.h>
 
 namespace mqdump {
