@@ -80,6 +80,10 @@ WITH_TCP_PROVIDER = [CONDA["4.2.3"], CONDA["4.3.2"], CONDA["5.0.2"]]
 ENGINES = [DEBIAN, CONDA["4.0.3"], CONDA["5.0.2"]]
 
 
+# The README's test command is for any user, so these wait for the full run too.
+needs_root = pytest.mark.every_build
+
+
 def on(*builds):
     """Runs a test once for each build, as its `build` argument."""
     marks = {build: [] if build == DEBIAN else [pytest.mark.every_build] for build in builds}

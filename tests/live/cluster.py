@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from jobs import LOCAL_ONLY, MQDUMP, descendants, run, wait_until
+from jobs import LOCAL_ONLY, MQDUMP, descendants, must, run, wait_until
 
 # A host ends by itself after this long, with all that runs on it, even if the tests are killed.
 LIFETIME = 240
@@ -15,12 +15,6 @@ LINK = "test0"
 NODES = ["n1", "n2", "n3"]
 ADDRESSES = {name: f"10.77.0.{number}" for number, name in enumerate(["head", *NODES], 1)}
 OVER_THE_LINK = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": LINK}
-
-
-def must(*words, **options):
-    done = run(*words, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def inner_pid(pid):

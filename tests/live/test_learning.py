@@ -5,13 +5,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
-from builds import CH3_OPTIMISED, DEBIAN, ENGINES, OFI_DEBUGINFO, WITH_DWARF, on
+from builds import CH3_OPTIMISED, DEBIAN, ENGINES, OFI_DEBUGINFO, WITH_DWARF, needs_root, on
 from jobs import MQDUMP, PREFIX, Job, descendants, end_family, mqdump, refusal, report, run, state_of, wait_until
 from truth import check_job
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
-needs_root = pytest.mark.every_build
 
 
 def numbers(text):
