@@ -33,6 +33,10 @@ std::optional<std::vector<uint32_t>> read_requests(Target& memory, Address array
 CallSites::CallSites(const LayoutFile& file, Address anchor) {
     constexpr std::string_view prefix = "calls.";
     for (const auto& [key, value] : file.numbers) {
+        if (key.starts_with(polling_prefix)) {
+            const Address start = anchor + std::strtoll(key.c_str() + polling_prefix.size(), nullptr, 10);
+            polling_code_.emplace_back(start, start + value);
+        }
         const size_t dot = key.rfind('.');
         if (!key.starts_with(prefix) || dot < prefix.size())
             continue;
@@ -47,6 +51,11 @@ CallSites::CallSites(const LayoutFile& file, Address anchor) {
         else
             sites_.back().places[what] = value;
     }
+}
+
+bool CallSites::is_polling_code(Address pc) const {
+    return std::any_of(polling_code_.begin(), polling_code_.end(),
+                       [&](const auto& range) { return pc >= range.first && pc <= range.second; });
 }
 
 std::optional<CallSites::Recovered> CallSites::recover(Target& memory, std::span<const Registers> stack) const {
@@ -85,6 +94,8 @@ std::optional<CallSites::Recovered> CallSites::recover(Target& memory, std::span
 
 StackSample::StackSample(Target& memory, const CallSites& sites, std::vector<Registers> unwound)
     : frames(std::move(unwound)), call(sites.recover(memory, frames)) {
+    while (first_polling_frame < frames.size() && !sites.is_polling_code(frames[first_polling_frame].pc))
+        ++first_polling_frame;
     if (!call || call->frame + 1 >= frames.size())
         return;
     // The registers that the callers saved do not change until the call returns. A loop counter among them shows

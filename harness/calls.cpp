@@ -12,10 +12,19 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
                        [&](std::string_view prefix) { return text.starts_with(prefix); });
 }
 
+bool contains_any(std::string_view text, std::initializer_list<std::string_view> parts) {
+    return std::any_of(parts.begin(), parts.end(),
+                       [&](std::string_view part) { return text.find(part) != std::string_view::npos; });
+}
+
 /// For a static MPICH and for profiling wrappers, where the module says nothing. A Fortran program may well have a
 /// routine of its own called mpi_something, so lower case counts only in the profiling name.
 bool is_mpi_symbol(std::string_view function) {
     return starts_with_any(function, {"MPI_", "PMPI_", "pmpi_", "MPIR_", "MPID", "MPIC_", "MPII_"});
+}
+
+bool is_libc(const Frame& frame) {
+    return starts_with_any(frame.module, {"libc.", "libc-", "libpthread"});
 }
 
 #if defined(__x86_64__)
@@ -101,20 +110,55 @@ private:
         if (caller == count())
             return ends_properly() ? Activity::helper : Activity::unreadable;
 
-        // MPI has called back into the program: a reduction, an error handler, or a signal's handler.
+        const Call call = call_between(inner, outer, caller);
+        const bool polls = is_polling(inner, outer, call);
+        // MPI has called back into the program: a reduction, an error handler, or a signal's handler. A library that it
+        // calls as it polls is a transport.
         for (size_t frame = 0; frame < inner && !linked_in_; ++frame)
-            if (origins_[frame] == Origin::program || thread_.frames[frame].module == thread_.frames[caller].module)
+            if (origins_[frame] == Origin::program || thread_.frames[frame].module == thread_.frames[caller].module ||
+                (origins_[frame] == Origin::library && !polls))
                 return Activity::computing;
 
-        thread_.call = call_between(outer, caller);
+        thread_.call = call;
+        thread_.polls = polls;
         return Activity::in_mpi;
     }
 
-    Call call_between(size_t outer, size_t caller) const {
+    /// Whether it waits just now. It may instead be packing, reducing or writing, for as long as the data takes.
+    bool is_polling(size_t inner, size_t outer, const Call& call) const {
+        const auto named = [&](size_t from, size_t to, std::initializer_list<std::string_view> parts) {
+            const auto frames = std::span(thread_.frames).subspan(from, to - from);
+            return std::any_of(frames.begin(), frames.end(),
+                               [&](const Frame& frame) { return contains_any(frame.function, parts); });
+        };
+        size_t in_libc = 0;
+        while (in_libc < inner && is_libc(thread_.frames[in_libc]))
+            ++in_libc;
+        // MPI_Finalize waits for the launcher's answer.
+        const bool sleeps =
+            in_libc == inner &&
+            (named(0, inner, {"sched_yield", "poll", "select", "pthread_mutex_lock", "pthread_cond_"}) ||
+             (call.name == "MPI_Finalize" && named(0, inner, {"read", "recv"})));
+        return sleeps || sample_.first_polling_frame == inner ||
+               (named(inner, outer + 1, {"rogress", "release_gather"}) &&
+                !named(inner, outer + 1, {"pack", "copy", "yaks", "Reduce_local", "compute_acc"}));
+    }
+
+    Call call_between(size_t inner, size_t outer, size_t caller) const {
         Call call{.name = mpi_name(thread_.frames[outer].function), .caller = thread_.frames[caller]};
         if (call.name.empty())
             if (const std::string callee = called_from(caller); is_mpi_symbol(callee))
                 call.name = mpi_name(callee);
+        // MPI_Finalize runs the program's clean-up callbacks. One that ends in a call to MPI leaves no frame of its
+        // own.
+        if (call.name == "MPI_Finalize") {
+            for (size_t frame = inner; frame < outer; ++frame)
+                if (const std::string nested = mpi_name(thread_.frames[frame].function);
+                    !nested.empty() && nested != "MPI_Finalize")
+                    call.name = nested;
+            if (sample_.call && sample_.call->frame < outer)
+                call.name = sample_.call->name;
+        }
         // MPI-IO and others are built on MPI's own calls, whose arguments are then not those of the named call.
         if (const auto& recovered = sample_.call; recovered && recovered->frame <= outer) {
             if (call.name.empty())
@@ -126,9 +170,7 @@ private:
     }
 
     /// A whole stack ends in the C library, which starts every thread.
-    bool ends_properly() const {
-        return count() > 1 && starts_with_any(thread_.frames.back().module, {"libc.", "libc-", "libpthread"});
-    }
+    bool ends_properly() const { return count() > 1 && is_libc(thread_.frames.back()); }
 
     Activity outside_mpi() const {
         for (size_t frame = 0; frame < count(); ++frame) {

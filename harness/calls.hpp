@@ -30,11 +30,12 @@ public:
 /// The C name of the MPI function behind any of its symbols, such as pmpi_recv_ or internal_Recv; empty for others.
 std::string mpi_name(std::string_view symbol);
 
-/// Where MPICH's bindings keep their arguments while they block. They keep them all, for their error messages.
+/// Where MPICH's bindings keep their arguments while they block, and which functions it runs meanwhile. They keep them
+/// all, for their error messages.
 class CallSites {
 public:
     CallSites() = default;
-    /// Reads the `calls.` entries of a layout file. `anchor` is the address of the anchor function.
+    /// Reads the `calls.` and `polls.` entries of a layout file. `anchor` is the address of the anchor function.
     CallSites(const LayoutFile& file, Address anchor);
 
     struct Recovered {
@@ -45,6 +46,11 @@ public:
     /// The innermost blocked call on a stack. Reads memory, so the thread must still be stopped.
     std::optional<Recovered> recover(Target& memory, std::span<const Registers> stack) const;
 
+    /// Whether this is in a function that a blocked call was seen to run.
+    bool is_polling_code(Address pc) const;
+
+    /// Such a function's entry is named for its start, and holds its size.
+    static constexpr std::string_view polling_prefix = "polls.";
     /// A place is an offset from the stack pointer or, if negative, a register.
     static constexpr int64_t in_register(int number) { return -1 - number; }
     /// With this after its name, it is an offset from the caller's stack pointer.
@@ -58,6 +64,7 @@ private:
         std::map<std::string, int64_t, std::less<>> places;
     };
     std::vector<Site> sites_;
+    std::vector<std::pair<Address, Address>> polling_code_;
 };
 
 /// What has to be taken from a thread while it is stopped.
@@ -66,6 +73,7 @@ struct StackSample {
 
     std::vector<Registers> frames;
     std::optional<CallSites::Recovered> call;
+    size_t first_polling_frame = 0;  ///< past the last if there is none
     uint64_t caller_state = 0;
 };
 

@@ -119,6 +119,7 @@ struct Thread {
     std::vector<Frame> frames;  ///< innermost first
     uint64_t run_time = 0;      ///< nanoseconds on a processor; 0 unless the process is alive
     bool sleeping = false;
+    bool polls = false;         ///< its call is waiting at this moment, and not working on data
     uint64_t caller_state = 0;  ///< a digest of the caller's saved registers
 
     bool operator==(const Thread&) const = default;

@@ -46,7 +46,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Phase, {{Phase::unread, "unread"},
 MQDUMP_JSON(Frame, function, module, offset, file, line)
 MQDUMP_JSON(Arguments, communicator, peer, tag, count, requests)
 MQDUMP_JSON(Call, name, caller, arguments)
-MQDUMP_JSON(Thread, id, activity, call, frames, run_time, sleeping, caller_state)
+MQDUMP_JSON(Thread, id, activity, call, frames, run_time, sleeping, polls, caller_state)
 MQDUMP_JSON(Identity, host, pid, program, launcher_rank, launcher_size, spawned, has_no_mpi, stopped, fatal_signal)
 
 /// Text from a target need not be UTF-8. What is not becomes U+FFFD.

@@ -9,8 +9,8 @@ configure_file(report/page_source.hpp.in page_source.hpp @ONLY)
 # Diagnosis and reports work from records alone, and are shared by the command and gdb.
 add_library(analysis STATIC
     diagnose/call_kind.cpp diagnose/causes.cpp diagnose/collectives.cpp diagnose/complete.cpp diagnose/diagnosis.cpp
-    diagnose/job.cpp diagnose/matches.cpp diagnose/near_misses.cpp diagnose/point_to_point.cpp diagnose/standing.cpp
-    diagnose/wait_graph.cpp diagnose/waits.cpp diagnose/watcher.cpp diagnose/wording.cpp
+    diagnose/job.cpp diagnose/matches.cpp diagnose/near_misses.cpp diagnose/point_to_point.cpp diagnose/skippers.cpp
+    diagnose/standing.cpp diagnose/wait_graph.cpp diagnose/waits.cpp diagnose/watcher.cpp diagnose/wording.cpp
     report/dot.cpp report/filter.cpp report/html.cpp report/json.cpp report/queues.cpp report/stacks.cpp
     report/table.cpp report/text.cpp report/timeline.cpp)
 target_include_directories(analysis PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

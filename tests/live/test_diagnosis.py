@@ -131,6 +131,24 @@ def test_libfabric_over_tcp(build, provider):
             assert cause(report(job.pid, confirm=0.2)) == expectation(job)
 
 
+@on(*ENGINES, CH3_OPTIMISED)
+@pytest.mark.parametrize("scenario", ["packing", "reducing", "cleaning_up"])
+def test_a_rank_at_work_inside_mpi_is_not_blocked(build, scenario):
+    mqdump("learn", "--library", build.library)
+    with Job(build, "busy", scenario, ranks=2) as job:
+        document = report(job.pid, confirm=0.1)
+    assert cause(document) == ("waiting", "outside_mpi", [0])
+    assert "at work inside MPI_" in document["findings"][0]["text"]
+
+
+@on(*ENGINES)
+def test_a_call_inside_finalize_has_not_left_the_job(build):
+    with Job(build, "busy", "cleaning_up_together", ranks=2) as job:
+        document = settled(job, ("waiting", "outside_mpi", [1]))
+    assert cause(document) == ("waiting", "outside_mpi", [1])
+    assert document["ranks"][0]["calls"][0]["name"] == "MPI_Barrier"
+
+
 @on(MVAPICH)
 def test_where_progress_cannot_be_seen_nothing_is_a_deadlock(build):
     """MVAPICH has a shared-memory channel of its own, in which a ping-pong looks just like a ring of receives."""

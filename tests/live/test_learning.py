@@ -28,7 +28,7 @@ def test_learned_and_described_layouts_agree(build, empty_cache):
     with Job(build, "planted", 1) as job:
         described = numbers(mqdump("doctor", job.pid, "--layout", env=empty_cache).stdout)
         learned = numbers(mqdump("learn", job.pid, "-o", "-", env=empty_cache).stdout)
-    only_one_way = ("calls.", "shadow.", "generic.inbox_vci_stride")
+    only_one_way = ("calls.", "polls.", "shadow.", "generic.inbox_vci_stride")
     described, learned = (
         {k: v for k, v in each.items() if not k.startswith(only_one_way)} for each in (described, learned)
     )

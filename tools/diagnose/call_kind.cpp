@@ -44,6 +44,9 @@ CallKind kind_of(const Call& call) {
                             "Win_fence"});
         add(rooted, {"Bcast", "Reduce", "Gather", "Gatherv", "Scatter", "Scatterv", "Scan", "Exscan", "Allgatherv",
                      "Alltoallv", "Alltoallw", "Reduce_scatter"});
+        add(neighbours, {"Neighbor_allgather", "Neighbor_allgatherv", "Neighbor_alltoall", "Neighbor_alltoallv",
+                         "Neighbor_alltoallw"});
+        add(detach, {"Buffer_detach"});
         add(window, {"Win_wait", "Win_start"});
         add(finalize, {"Finalize"});
         return all;

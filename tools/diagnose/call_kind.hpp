@@ -16,6 +16,8 @@ enum class CallKind : uint8_t {
     poll,
     synchronizing,  ///< a collective that needs every member
     rooted,         ///< one that some members may leave before others arrive
+    neighbours,     ///< a collective that MPICH starts as a non-blocking one, and waits for
+    detach,         ///< waits for buffered sends
     window,         ///< waits for some process that shares a window
     finalize
 };

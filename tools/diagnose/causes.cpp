@@ -16,10 +16,14 @@ using Kind = Finding::Kind;
 constexpr size_t most_details = 8;
 constexpr size_t most_findings = 8;
 
-std::string describe_party(const Party& party) {
+std::string describe_party(const Job& job, const Party& party) {
     std::string text = printable(party.call);
-    if (party.root != unknown)
+    if (party.root != unknown) {
         text += fmt::format(" with root {}", party.root);
+        if (const auto root = job.peer_node(*job.at(party.members.front()), *party.comm, party.root);
+            root && root != party.root)
+            text += fmt::format(" (world {})", rank_phrase(job, *root));
+    }
     return party.comm != nullptr ? text + " on " + quoted_name_of(*party.comm) : text;
 }
 
@@ -158,9 +162,12 @@ private:
         for (const Wait* wait : speakers)
             if (wait->party->root != unknown)
                 by_call[{wait->party->call, wait->party->comm->id}].push_back(wait);
+        bool roots_differ = false;
         for (const auto& [call, rivals] : by_call)
-            if (rivals.size() > 1)
+            if (rivals.size() > 1) {
                 speakers = rivals;
+                roots_differ = true;
+            }
         const auto size_of = [](const Wait* wait) { return wait->party->members.size(); };
         std::stable_sort(speakers.begin(), speakers.end(),
                          [&](const Wait* a, const Wait* b) { return size_of(a) > size_of(b); });
@@ -172,13 +179,25 @@ private:
             if (!has_majority || wait != speakers.front())
                 finding.ranks.insert(finding.ranks.end(), party.begin(), party.end());
             if (finding.details.size() < most_details)
-                finding.details.push_back(fmt::format("{} {} in {} at {}", rank_phrase(job_, party),
-                                                      party.size() == 1 ? "waits" : "wait",
-                                                      describe_party(*wait->party), place_of(wait->call->caller)));
+                finding.details.push_back(
+                    fmt::format("{} {} in {} at {}", rank_phrase(job_, party), party.size() == 1 ? "waits" : "wait",
+                                describe_party(job_, *wait->party), place_of(wait->call->caller)));
         }
         finding.ranks = ascending(std::move(finding.ranks));
-        finding.headline = fmt::format(fmt::runtime(has_majority ? "Collective mismatch: {} out of step with the rest"
-                                                                 : "Collective mismatch between {}"),
+        // The rest of a majority may have done their part of a gather, and gone on.
+        std::vector<Node> skippers;
+        for (const Wait* wait : speakers)
+            if (!roots_differ && skippers.empty())
+                skippers = find_skippers(job_, *wait->party);
+        if (!skippers.empty()) {
+            finding.details.push_back(
+                fmt::format("{} gone on without contributing, and others have done their part",
+                            rank_phrase(job_, skippers) + (skippers.size() == 1 ? " has" : " have")));
+            finding.ranks = skippers;
+        }
+        finding.headline = fmt::format(fmt::runtime(has_majority || !skippers.empty()
+                                                        ? "Collective mismatch: {} out of step with the rest"
+                                                        : "Collective mismatch between {}"),
                                        rank_phrase(job_, finding.ranks));
         return finding;
     }

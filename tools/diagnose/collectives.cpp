@@ -35,19 +35,13 @@ const Communicator* communicator_of(const Rank& rank, const Call& call) {
 }
 
 /// A collective with no request may be waiting on shared memory, or may be busy combining a large buffer.
-bool may_be_computing(const Rank& rank, const Call& call) {
+bool may_be_computing(const Rank& rank, const Wait& wait) {
     constexpr int32_t quick_count = 1 << 16;
+    const Call& call = *wait.call;
     const bool carries_data = call.name != "MPI_Barrier" && !call.name.starts_with("MPI_Comm_") &&
                               !call.name.starts_with("MPI_Cart_") && !call.name.starts_with("MPI_Win_");
-    if (!carries_data || call.arguments.count.value_or(INT32_MAX) <= quick_count)
-        return false;
-    const auto polls = [](const Frame& frame) {
-        return frame.function.find("rogress") != std::string::npos ||
-               frame.function.find("release_gather") != std::string::npos;
-    };
-    return std::none_of(rank.threads.begin(), rank.threads.end(), [&](const Thread& thread) {
-        return thread.call && &*thread.call == &call && std::any_of(thread.frames.begin(), thread.frames.end(), polls);
-    });
+    return !wait.polls && carries_data &&
+           (!rank.shared_memory || call.arguments.count.value_or(INT32_MAX) > quick_count);
 }
 
 }  // namespace
@@ -67,6 +61,12 @@ void WaitBuilder::join_party(const Rank& rank, Wait& wait) {
     wait.party = &entry->second;
 }
 
+/// Those in this call whose communicator is not known; null if there are none.
+const Party* WaitBuilder::unplaced_party_in(const std::string& call) const {
+    const auto found = waits_.parties.find({unknown_communicator, call, unknown});
+    return found == waits_.parties.end() ? nullptr : &found->second;
+}
+
 /// Those that may be in the very same call. While one of them can act, the others may yet be released, even if some
 /// member has already left.
 Vertex WaitBuilder::companions_of(const Party& party) {
@@ -74,9 +74,8 @@ Vertex WaitBuilder::companions_of(const Party& party) {
     if (!is_new)
         return entry->second;
     const Vertex vertex = entry->second = set_of(Rule::one, party.members, Link::escape);
-    if (const auto unplaced = waits_.parties.find({unknown_communicator, party.call, unknown});
-        unplaced != waits_.parties.end() && &unplaced->second != &party)
-        graph_.link(vertex, companions_of(unplaced->second), Link::escape);
+    if (const Party* unplaced = unplaced_party_in(party.call); unplaced != nullptr && unplaced != &party)
+        graph_.link(vertex, companions_of(*unplaced), Link::escape);
     return vertex;
 }
 
@@ -99,7 +98,16 @@ Vertex WaitBuilder::absent_from(const Rank& rank, const Wait& wait, Rule rule) {
     if (std::any_of(members.begin(), members.end(),
                     [&](Node node) { return node < 0 || waits_.standing_of(node) == Standing::unread; }))
         rule = Rule::one;
-    const std::set<Node> present(party.members.begin(), party.members.end());
+    // So may those in a call of the same name, if the communicator of one side is not known.
+    std::set<Node> present(party.members.begin(), party.members.end());
+    const auto add_present = [&](const Party& other) { present.insert(other.members.begin(), other.members.end()); };
+    if (comm == nullptr) {
+        for (const auto& [key, other] : waits_.parties)
+            if (other.call == party.call)
+                add_present(other);
+    } else if (const Party* unplaced = unplaced_party_in(party.call)) {
+        add_present(*unplaced);
+    }
     std::erase_if(members, [&](Node node) { return present.contains(node); });
     return absent_[&party] = members.empty() ? -1 : set_of(comm != nullptr ? rule : Rule::one, members);
 }
@@ -116,7 +124,7 @@ Vertex WaitBuilder::for_collective(const Rank& rank, Wait& wait) {
     // Any other call, such as MPI_File_open, is known to wait only if it has collective messages pending.
     if (party == nullptr)
         return by_requests();
-    if (!has_requests && may_be_computing(rank, *wait.call))
+    if (!has_requests && may_be_computing(rank, wait))
         return graph_.add(Rule::free);
 
     const bool needs_everyone = kind_of(*wait.call) == CallKind::synchronizing;
@@ -145,9 +153,11 @@ Vertex WaitBuilder::for_nonblocking_collective(const Rank& rank, Wait& wait, con
     const Communicator& comm = rank.owner_of(whole);
     const bool is_placed = comm.role != Role::orphan;
     // Which call started it is not recorded, nor which messages are its own if the communicator has several going.
+    const bool is_named = wait.call != nullptr && kind_of(*wait.call) == CallKind::neighbours;
+    const std::string name = is_named ? wait.call->name : "a non-blocking collective";
     const auto [entry, is_new] =
-        waits_.parties.try_emplace({is_placed ? job_.key_of(rank, comm) : unknown_communicator, "", unknown},
-                                   Party{"a non-blocking collective", is_placed ? &comm : nullptr, unknown, {}});
+        waits_.parties.try_emplace({is_placed ? job_.key_of(rank, comm) : unknown_communicator, name, unknown},
+                                   Party{name, is_placed ? &comm : nullptr, unknown, {}});
     if (std::exchange(wait.party, &entry->second) != &entry->second)
         entry->second.members.push_back(wait.node);
     return for_each_operation(rank, wait, Rule::one, [&](const Operation& operation) {

@@ -112,8 +112,9 @@ void complete_from_call(Rank& rank, const Call& call) {
 void settle_ownership(Rank& rank) {
     const auto may_be_collective = [](const Thread& thread) {
         return thread.activity == Activity::unreadable ||
-               (thread.call && (is_collective(kind_of(*thread.call)) || kind_of(*thread.call) == CallKind::other ||
-                                kind_of(*thread.call) == CallKind::finalize));
+               (thread.call &&
+                (is_collective(kind_of(*thread.call)) || kind_of(*thread.call) == CallKind::other ||
+                 kind_of(*thread.call) == CallKind::neighbours || kind_of(*thread.call) == CallKind::finalize));
     };
     if (rank.threads.empty() || std::any_of(rank.threads.begin(), rank.threads.end(), may_be_collective) ||
         std::any_of(rank.operations.begin(), rank.operations.end(),

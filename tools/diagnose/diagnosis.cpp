@@ -33,26 +33,46 @@ std::string whereabouts(const Rank& rank) {
     return "";
 }
 
+/// What a rank that others wait for is doing.
+std::string occupation_of(const Job& job, const Diagnosis& diagnosis, Node node) {
+    const Rank& rank = *job.at(node);
+    const Evidence& evidence = diagnosis.evidence;
+    const auto index = static_cast<size_t>(node);
+    const bool was_watched = !evidence.motion.empty();
+    const std::string call = main_call_of(rank) != nullptr ? name_of(*main_call_of(rank)) : "";
+    switch (diagnosis.waits.standing_of(node)) {
+    case Standing::stopped:
+        return "stopped by a signal or a debugger; 'kill -CONT' resumes a signalled process";
+    case Standing::starved:
+        return "in MPI, but getting no processor time or not reading its messages";
+    case Standing::starting:
+        return "not yet through MPI_Init";
+    case Standing::polling:
+        return "polling with " +
+               (was_watched && !evidence.polls_with[index].empty() ? printable(evidence.polls_with[index]) : call);
+    default:
+        if (was_watched && evidence.motion[index] == Motion::working)
+            return fmt::format("at work inside {}, on its data or in a callback, and not waiting", call);
+        return (call.empty() ? "outside MPI" : "blocked in one thread, but another is outside MPI") + whereabouts(rank);
+    }
+}
+
+/// Waits that have been watched, and for which no request or peer is known.
+std::vector<const Wait*> opaque_waits(const Diagnosis& diagnosis) {
+    std::vector<const Wait*> opaque;
+    for (const Wait& wait : diagnosis.waits.waits)
+        if (!diagnosis.evidence.motion.empty() &&
+            wait.vertex >= static_cast<Vertex>(diagnosis.waits.standings.size()) &&
+            diagnosis.waits.graph.edges(wait.vertex).empty())
+            opaque.push_back(&wait);
+    return opaque;
+}
+
 Finding outside_mpi(const Job& job, const Diagnosis& diagnosis, const std::vector<Node>& nodes) {
     constexpr size_t most_details = 6;
     std::map<std::string, std::vector<Node>> doing;
-    for (const Node node : nodes) {
-        const Rank& rank = *job.at(node);
-        const Standing standing = diagnosis.waits.standing_of(node);
-        const auto& polls = diagnosis.evidence.polls_with;
-        const std::string poll = !polls.empty() && !polls[static_cast<size_t>(node)].empty()
-                                     ? printable(polls[static_cast<size_t>(node)])
-                                 : main_call_of(rank) != nullptr ? name_of(*main_call_of(rank))
-                                                                 : "";
-        doing[standing == Standing::stopped
-                  ? "stopped by a signal or a debugger; 'kill -CONT' resumes a signalled process"
-              : standing == Standing::starved  ? "in MPI, but getting no processor time or not reading its messages"
-              : standing == Standing::starting ? "not yet through MPI_Init"
-              : standing == Standing::polling  ? "polling with " + poll
-              : poll.empty()                   ? "outside MPI" + whereabouts(rank)
-                             : "blocked in one thread, but another is outside MPI" + whereabouts(rank)]
-            .push_back(node);
-    }
+    for (const Node node : nodes)
+        doing[occupation_of(job, diagnosis, node)].push_back(node);
     Finding finding{Kind::outside_mpi, nodes, fmt::format("The job is waiting for {}", rank_phrase(job, nodes))};
     for (const auto& [what, who] : doing)
         if (finding.details.size() < most_details)
@@ -107,6 +127,9 @@ Verdict explain_waiting(const Job& job, Diagnosis& diagnosis) {
     if (!someone_acts &&
         (!awaited({Standing::unread}).empty() || (waiting.empty() && !with(Standing::unread).empty() &&
                                                   with(Standing::computing).empty() && with(Standing::moving).empty())))
+        return Verdict::undecided;
+    if (with(Standing::computing).empty() && with(Standing::moving).empty() && !someone_acts &&
+        !opaque_waits(diagnosis).empty())
         return Verdict::undecided;
     return waiting.empty() && laggards.empty() ? Verdict::running : Verdict::waiting;
 }
@@ -171,6 +194,8 @@ std::vector<std::string> notes_on(const Job& job, const Diagnosis& diagnosis) {
                 troubled[fmt::format("this looks like a deadlock, but progress {} cannot be seen", where)].push_back(
                     node);
     }
+    for (const Wait* wait : opaque_waits(diagnosis))
+        troubled[fmt::format("what {} waits for here cannot be seen", name_of(*wait->call))].push_back(wait->node);
     constexpr size_t most_notes = 12;
     for (const auto& [what, who] : troubled)
         notes.push_back(fmt::format("{}: {}", rank_phrase(job, who), what));

@@ -56,6 +56,9 @@ std::vector<Finding> find_near_misses(const Job& job, const Diagnosis& diagnosis
 /// An inactive persistent request that would have ended this wait; empty if there is none.
 std::string find_unstarted_partner(const Job& job, const Wait& wait);
 
+/// If some ranks have contributed to this gather or reduction, those that it still needs and that are not in it.
+std::vector<Node> find_skippers(const Job& job, const Party& party);
+
 /// Such as `rank 1 waits in MPI_Recv at halo.c:88`.
 std::string describe_call(const Job& job, const std::vector<Node>& nodes, const Call& call);
 /// Such as `tag 0 from rank 3 on "grid"`.

@@ -46,8 +46,9 @@ Vertex WaitBuilder::for_call(const Rank& rank, Wait& wait) {
                        could_be(rank, operation, *envelope);
             }))
             return for_blocking(rank, wait, Queue::receives);
+        // Unless it waits, it may be packing, and have posted nothing yet.
         return for_each_operation(rank, wait, Rule::one, [&](const Operation& operation) {
-            return is_plain(operation) && (!envelope || operation.queue == Queue::sends);
+            return is_plain(operation) && (!envelope || (operation.queue == Queue::sends && wait.polls));
         });
     }
     case CallKind::probe:
@@ -56,6 +57,14 @@ Vertex WaitBuilder::for_call(const Rank& rank, Wait& wait) {
         return for_requests(rank, wait, Rule::all);
     case CallKind::wait_any:
         return for_requests(rank, wait, Rule::one);
+    case CallKind::neighbours:
+        return for_each_operation(rank, wait, Rule::one, [](const Operation& operation) {
+            return operation.has(mqdump_flag_whole_collective);
+        });
+    case CallKind::detach:
+        return for_each_operation(rank, wait, Rule::one, [](const Operation& operation) {
+            return operation.queue == Queue::sends && operation.is_queued();
+        });
     case CallKind::window:
         return set_of(Rule::one, {anyone_in(rank, nullptr)});
     default:

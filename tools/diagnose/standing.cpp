@@ -26,7 +26,9 @@ Standing standing_of(const Rank* rank, Motion motion, bool polls) {
     const auto any_call = [&](CallKind kind) {
         return any_thread([&](const Thread& thread) { return thread.call && kind_of(*thread.call) == kind; });
     };
-    if (rank->phase == Phase::finalized || any_call(CallKind::finalize))
+    // Until it has released the world, MPI_Finalize may be running the program's callbacks, and they may communicate.
+    const bool has_settled = motion != Motion::working && motion != Motion::moving;
+    if (rank->phase == Phase::finalized || (any_call(CallKind::finalize) && has_settled))
         return Standing::finalizing;
     if (rank->process.stopped)
         return Standing::stopped;
@@ -37,6 +39,8 @@ Standing standing_of(const Rank* rank, Motion motion, bool polls) {
     const bool in_mpi = main_call_of(*rank) != nullptr;
     const bool others_count = !in_mpi || rank->thread_level == unknown || rank->thread_level >= mpi_thread_multiple;
     if (others_count && any_thread([](const Thread& thread) { return thread.activity == Activity::computing; }))
+        return Standing::computing;
+    if (motion == Motion::working)
         return Standing::computing;
     // A busy rank is now and then caught halfway through changing a list.
     if (in_mpi && motion == Motion::moving)

@@ -33,6 +33,7 @@ private:
     Vertex for_nonblocking_collective(const Rank& rank, Wait& wait, const Operation& whole);
     Vertex absent_from(const Rank& rank, const Wait& wait, Rule rule);
     Vertex companions_of(const Party& party);
+    const Party* unplaced_party_in(const std::string& call) const;
 
     /// One vertex, shared by all who ask, for any peer of a communicator or, if that is unknown, any rank at all.
     Vertex anyone_in(const Rank& rank, const Communicator* comm);

@@ -20,7 +20,7 @@ Waits::Waits(const Job& job, const Evidence& evidence) {
         if (standing == Standing::blocked)
             for (const Thread& thread : job.at(node)->threads)
                 if (thread.call)
-                    waits.push_back({node, &*thread.call});
+                    waits.push_back({node, &*thread.call, watched || thread.polls});
     }
     WaitBuilder(job, *this).build();
 }

@@ -10,7 +10,7 @@ namespace mqdump {
 enum class Standing : uint8_t {
     unread,
     starting,
-    computing,  ///< a thread that may call MPI is outside it
+    computing,  ///< a thread that may call MPI is outside it, or works inside it
     polling,
     stopped,
     starved,
@@ -39,6 +39,7 @@ struct Party {
 struct Wait {
     Node node;
     const Call* call;
+    bool polls = false;  ///< it is known to wait, and not to work on data
     Vertex vertex = -1;
     std::vector<Envelope> receives{};  ///< those that it waits for and that nothing matches
     std::vector<Envelope> sends{};

@@ -9,6 +9,8 @@ namespace {
 /// A message can be between a shared-memory queue and a request, where no counter shows it, at one look but not at
 /// many.
 constexpr int fewest_looks = 5;
+/// Not every moment of a wait can be recognised, so a call that has not been seen to wait gets further looks.
+constexpr int most_looks = 20;
 /// Enough to poll thousands of times, and far more than being stopped and released costs.
 constexpr uint64_t least_run_time = 1'000'000;
 /// One change may be the job entering its deadlock. A second shows that it is working.
@@ -57,6 +59,7 @@ void Watcher::add(const Job& job, Clock::time_point start, Clock::time_point end
         // A polling rank goes in and out of MPI without getting anywhere.
         if (history.looks > 0 && queues == history.queues && (calls == history.calls || !history.polls_with.empty())) {
             ++history.looks;
+            note_waiting(history, rank);
             continue;
         }
         history.changes += history.looks > 0 ? 1 : 0;
@@ -67,6 +70,17 @@ void Watcher::add(const Job& job, Clock::time_point start, Clock::time_point end
         history.run_times.clear();
         for (const Thread& thread : rank.threads)
             history.run_times[thread.id] = thread.run_time;
+        history.seen_waiting.clear();
+        note_waiting(history, rank);
+    }
+}
+
+void Watcher::note_waiting(History& history, const Rank& rank) {
+    history.all_seen_waiting = true;
+    for (const Thread& thread : rank.threads) {
+        if (thread.polls)
+            history.seen_waiting.insert(thread.id);
+        history.all_seen_waiting &= !thread.call || history.seen_waiting.contains(thread.id);
     }
 }
 
@@ -87,8 +101,9 @@ Evidence Watcher::evidence(const Job& job) const {
             return !thread.call || thread.sleeping ||
                    (before != history.run_times.end() && thread.run_time - before->second >= least_run_time);
         };
-        evidence.motion[node] =
-            std::all_of(rank.threads.begin(), rank.threads.end(), had_its_chance) ? Motion::still : Motion::starved;
+        evidence.motion[node] = !std::all_of(rank.threads.begin(), rank.threads.end(), had_its_chance) ? Motion::starved
+                                : history.all_seen_waiting                                             ? Motion::still
+                                                           : Motion::working;
         evidence.polls_with[node] = history.polls_with;
     }
     return evidence;
@@ -99,7 +114,7 @@ std::optional<Seconds> Watcher::time_left(const Job& job) const {
     for (const Rank& rank : job.ranks()) {
         const History& history = history_of(rank);
         if ((is_in_mpi(rank) || !history.polls_with.empty()) && history.changes < changes_that_settle &&
-            !has_lasted(history))
+            (!has_lasted(history) || (!history.all_seen_waiting && history.looks < most_looks)))
             left = std::max<Seconds>(left.value_or(Seconds(0)), duration_ - (now_ - history.since));
     }
     return left;

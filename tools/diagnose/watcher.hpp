@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "clock.hpp"
 #include "diagnose/job.hpp"
 
@@ -9,7 +11,8 @@ enum class Motion : uint8_t {
     unconfirmed,  ///< seen only once
     still,        ///< it ran, and nothing about it changed
     moving,
-    starved  ///< nothing changed, but it hardly ran
+    starved,  ///< nothing changed, but it hardly ran
+    working   ///< nothing changed, but a call was never seen to wait
 };
 
 /// What watching has shown of each rank, by node. Empty after a single look.
@@ -40,10 +43,13 @@ private:
         int looks = 0;
         int changes = 0;
         std::map<int32_t, uint64_t> run_times;  ///< of each thread, at `since`
+        std::set<int32_t> seen_waiting;         ///< threads, since then
+        bool all_seen_waiting = false;
         std::string polls_with;
     };
 
     const History& history_of(const Rank& rank) const { return histories_.at({rank.world, rank.rank}); }
+    static void note_waiting(History& history, const Rank& rank);
     bool has_lasted(const History& history) const;
 
     Seconds duration_;

@@ -1,5 +1,5 @@
 // Where each blocking function keeps its arguments. A forked child calls it with planted arguments, and since no peer
-// answers, a timer finds it blocked.
+// answers, a timer finds it blocked. The same sightings show which functions the library runs while it only waits.
 
 #include <csignal>
 #include <set>
@@ -76,6 +76,7 @@ struct Sightings {
     size_t wanted;
     size_t count;
     std::array<std::array<FrameCopy, 2>, 24> room;
+    std::array<uintptr_t, 24> innermost;  ///< in the library
 
     auto frames() const { return std::span(room).first(count); }
 };
@@ -88,6 +89,7 @@ volatile uint64_t filler[10] = {0x5a01, 0x5a02, 0x5a03, 0x5a04, 0x5a05, 0x5a06, 
 
 struct Walk {
     std::array<FrameCopy, 2> outermost{};
+    uintptr_t innermost = 0;
     uintptr_t open_frame = 0;  ///< the stack pointer of the frame just seen, if it was the library's
 };
 
@@ -103,6 +105,7 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* argument) {
     }
     const uintptr_t pc = _Unwind_GetIP(context);
     if (library->is_code(Address(pc))) {
+        walk.innermost = walk.innermost != 0 ? walk.innermost : pc;
         walk.outermost[1] = walk.outermost[0];
         walk.outermost[0].pc = pc;
         for (size_t i = 0; i < Registers::callee_saved.size(); ++i)
@@ -116,8 +119,10 @@ void on_tick(int /*signal*/, siginfo_t* /*details*/, void* context) {
     if (pace.has_settled(static_cast<ucontext_t*>(context)->uc_mcontext)) {
         Walk walk;
         _Unwind_Backtrace(visit_frame, &walk);
-        if (walk.outermost[0].pc != 0 && walk.open_frame == 0)
+        if (walk.outermost[0].pc != 0 && walk.open_frame == 0) {
+            sightings->innermost[sightings->count] = walk.innermost;
             sightings->room[sightings->count++] = walk.outermost;
+        }
     }
     if (sightings->count == sightings->wanted || pace.is_hopeless())
         _exit(0);
@@ -268,6 +273,13 @@ uintptr_t function_at(uintptr_t pc) {
         _Unwind_FindEnclosingFunction(reinterpret_cast<void*>(pc)));  // NOLINT(performance-no-int-to-ptr)
 }
 
+/// The last return address that can lie in the function that holds `pc`.
+uintptr_t end_of_function(uintptr_t pc) {
+    for (const uintptr_t function = function_at(pc); function_at(pc + 1) == function;)
+        ++pc;
+    return pc;
+}
+
 /// Returns whether the frame at `depth` keeps any argument.
 bool record_places(Lab& lab, const Signature& signature, const std::vector<Sightings>& rounds, size_t depth) {
     static const std::map<char, const char*> names = {{'C', "comm"},   {'P', "peer"},  {'T', "tag"},
@@ -283,9 +295,10 @@ bool record_places(Lab& lab, const Signature& signature, const std::vector<Sight
     if (function == 0 || function != function_at(last))
         return false;
     // A function that waits in a loop of its own can be found anywhere in that loop.
-    if (first != last || signature.may_loop())
-        for (first = function + 1; function_at(last + 1) == function;)
-            ++last;
+    if (first != last || signature.may_loop()) {
+        first = function + 1;
+        last = end_of_function(last);
+    }
 
     const std::string prefix = std::string("calls.MPI_").append(signature.name).append(".");
     std::set<std::string> named;
@@ -322,6 +335,7 @@ void learn_calls(Lab& lab) {
     if (shared == MAP_FAILED)
         return;
     sightings = static_cast<Sightings*>(shared);
+    std::map<uintptr_t, int> times_innermost;
     for (const Signature& signature : signatures) {
         std::vector<Sightings> rounds;
         for (size_t round = 0; round < all_arguments.size(); ++round)
@@ -329,7 +343,16 @@ void learn_calls(Lab& lab) {
                 rounds.push_back(seen);
         if (rounds.size() >= 3 && !record_places(lab, signature, rounds, 0))
             record_places(lab, signature, rounds, 1);
+        for (const Sightings& round : rounds)
+            for (const uintptr_t pc : std::span(round.innermost).first(round.count))
+                ++times_innermost[function_at(pc)];
     }
+    // A single sighting may be of a call that had not settled after all.
+    for (const auto& [function, times] : times_innermost)
+        if (function != 0 && times > 1)
+            lab.file
+                .numbers[std::string(CallSites::polling_prefix) + std::to_string(Address(function) - lab.anchor())] =
+                Address(end_of_function(function + 1)) - Address(function);
 }
 
 }  // namespace mqdump::probe
