@@ -5,6 +5,8 @@ add_library(plugin_objects OBJECT
     requests.cpp scan.cpp self.cpp target.cpp tcp.cpp ucx.cpp ucx_receives.cpp ucx_sends.cpp ucx_unexpected.cpp
     visibility.cpp)
 target_link_libraries(plugin_objects PUBLIC mqdump_options)
+# Damaged offsets and strides may overflow. They wrap to a size or an address that the read then checks.
+target_compile_options(plugin_objects PRIVATE -fwrapv)
 
 add_library(tvmpich2 SHARED allocator.cpp)
 target_link_libraries(tvmpich2 PRIVATE plugin_objects)

@@ -82,7 +82,9 @@ RankSnapshot decode_rank(std::string_view contents) try {
     if (end == std::string_view::npos)
         throw Error("a rank's description is missing, or larger than the limit of {} MiB", largest_description >> 20);
     const auto description =
-        nlohmann::json::parse(contents.substr(0, end), [](int depth, auto /*event*/, auto& /*value*/) {
+        nlohmann::json::parse(contents.substr(0, end), [](int depth, auto /*event*/, const nlohmann::json& value) {
+            if (value.is_number_float())
+                throw Error("a rank's description holds a number that is not whole, or is too large");
             return depth < deepest_description ? true : throw Error("a rank's description is nested too deeply");
         });
     contents.remove_prefix(end + 1);

@@ -119,13 +119,17 @@ TEST_P(Damage, AnyWordMayHoldAnything) {
 }
 
 TEST(DamagedLayout, AHugeRecordIsRefusedBeforeItIsRead) {
-    RankSnapshot snapshot = load_captured("ucx-learned")[1];
-    LayoutFile file = LayoutFile::parse(snapshot.layout);
-    Layout layout = file.layout();
-    layout.set(Field::ucx_start, -(1 << 27));
-    file.set_layout(layout);
-    snapshot.layout = file.text();
-    EXPECT_NE(replay(Plugin(Plugin::own_path()), snapshot).problem.find("absurd size"), std::string::npos);
+    using Change = std::pair<Field, int64_t>;
+    for (const auto& [field, value] :
+         {Change{Field::ucx_start, -(1 << 27)}, Change{Field::request_pool_stride, 1LL << 58}}) {
+        RankSnapshot snapshot = load_captured("ucx-learned")[1];
+        LayoutFile file = LayoutFile::parse(snapshot.layout);
+        Layout layout = file.layout();
+        layout.set(field, value);
+        file.set_layout(layout);
+        snapshot.layout = file.text();
+        EXPECT_NE(replay(Plugin(Plugin::own_path()), snapshot).problem.find("absurd size"), std::string::npos) << value;
+    }
 }
 
 TEST(DamagedLayout, WithoutItsCounterCh3DoesNotShowProgress) {

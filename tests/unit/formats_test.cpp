@@ -79,5 +79,10 @@ TEST(Snapshot, BombsAreRefusedBeforeTheyAreUnpacked) {
                 "nested too deeply");
 }
 
+TEST(Snapshot, ANumberThatNoIntegerHoldsIsRefused) {
+    for (const std::string number : {"94142600000000000000000", "1e300", "0.5"})
+        EXPECT_SAYS(refusal_of_snapshot("mqdump-snapshot 1 1\n" + compress("{\"pid\":" + number + "}\n")), "not whole");
+}
+
 }  // namespace
 }  // namespace mqdump::test
