@@ -139,7 +139,7 @@ private:
             in_libc == inner &&
             (named(0, inner, {"sched_yield", "poll", "select", "pthread_mutex_lock", "pthread_cond_"}) ||
              (call.name == "MPI_Finalize" && named(0, inner, {"read", "recv"})));
-        return sleeps || sample_.first_polling_frame == inner ||
+        return sleeps || sample_.first_polling_frame == inner || named(0, inner, {"ucp_worker_progress"}) ||
                (named(inner, outer + 1, {"rogress", "release_gather"}) &&
                 !named(inner, outer + 1, {"pack", "copy", "yaks", "Reduce_local", "compute_acc"}));
     }

@@ -138,7 +138,13 @@ def test_a_rank_at_work_inside_mpi_is_not_blocked(build, scenario):
     with Job(build, "busy", scenario, ranks=2) as job:
         document = report(job.pid, confirm=0.1)
     assert cause(document) == ("waiting", "outside_mpi", [0])
-    assert "at work inside MPI_" in document["findings"][0]["text"]
+    assert "may be at work" in document["findings"][0]["text"]
+
+
+@on(*ENGINES)
+def test_a_rank_that_waits_for_a_lock_is_not_taken_to_be_at_work(build):
+    with Job(build, "busy", "locked_out", ranks=2) as job:
+        assert "at work" not in mqdump(job.pid, "--confirm", "0.3").stdout
 
 
 @on(*ENGINES)

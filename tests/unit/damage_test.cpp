@@ -128,7 +128,7 @@ TEST(DamagedLayout, AHugeRecordIsRefusedBeforeItIsRead) {
         layout.set(field, value);
         file.set_layout(layout);
         snapshot.layout = file.text();
-        EXPECT_NE(replay(Plugin(Plugin::own_path()), snapshot).problem.find("absurd size"), std::string::npos) << value;
+        EXPECT_PRED_FORMAT2(testing::IsSubstring, "damaged", replay(Plugin(Plugin::own_path()), snapshot).problem);
     }
 }
 

@@ -52,7 +52,8 @@ std::string occupation_of(const Job& job, const Diagnosis& diagnosis, Node node)
                (was_watched && !evidence.polls_with[index].empty() ? printable(evidence.polls_with[index]) : call);
     default:
         if (was_watched && evidence.motion[index] == Motion::working)
-            return fmt::format("at work inside {}, on its data or in a callback, and not waiting", call);
+            return fmt::format("inside {}, and was not seen to wait: it may be at work on its data or in a callback",
+                               call);
         return (call.empty() ? "outside MPI" : "blocked in one thread, but another is outside MPI") + whereabouts(rank);
     }
 }

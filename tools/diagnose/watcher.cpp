@@ -101,9 +101,12 @@ Evidence Watcher::evidence(const Job& job) const {
             return !thread.call || thread.sleeping ||
                    (before != history.run_times.end() && thread.run_time - before->second >= least_run_time);
         };
-        evidence.motion[node] = !std::all_of(rank.threads.begin(), rank.threads.end(), had_its_chance) ? Motion::starved
-                                : history.all_seen_waiting                                             ? Motion::still
-                                                           : Motion::working;
+        if (!history.all_seen_waiting)
+            evidence.motion[node] = Motion::working;
+        else if (std::all_of(rank.threads.begin(), rank.threads.end(), had_its_chance))
+            evidence.motion[node] = Motion::still;
+        else
+            evidence.motion[node] = Motion::starved;
         evidence.polls_with[node] = history.polls_with;
     }
     return evidence;

@@ -11,7 +11,7 @@ enum class Motion : uint8_t {
     unconfirmed,  ///< seen only once
     still,        ///< it ran, and nothing about it changed
     moving,
-    starved,  ///< nothing changed, but it hardly ran
+    starved,  ///< it waited and nothing changed, but it hardly ran
     working   ///< nothing changed, but a call was never seen to wait
 };
 
