@@ -16,6 +16,14 @@
 namespace mqdump {
 namespace {
 
+/// A newline is the one character that the kernel escapes in the path of a mapping.
+std::string unescaped(std::string path) {
+    constexpr std::string_view newline = "\\012";
+    for (size_t at = path.find(newline); at != std::string::npos; at = path.find(newline, at))
+        path.replace(at, newline.size(), "\n");
+    return path;
+}
+
 /// Lines such as "7f00-7f10 r-xp 00001000 fe:00 1234    /usr/lib/libc.so.6".
 std::vector<Mapping> parse_maps(std::string_view text) {
     std::vector<Mapping> mappings;
@@ -32,7 +40,7 @@ std::vector<Mapping> parse_maps(std::string_view text) {
             return value;
         };
         mappings.push_back({Address(next_number(0)), Address(next_number(1)), next_number(std::strlen(" r-xp ")),
-                            std::string(line.substr(path))});
+                            unescaped(std::string(line.substr(path)))});
     }
     return mappings;
 }
