@@ -36,7 +36,7 @@ add_executable(mqdump-probe ${probe_sources})
 use_headers(mqdump-probe dll/layout dll/openmpi dll/transports dll/ucx harness/arch harness/base harness/records harness/stack tools/learn)
 target_link_libraries(mqdump-probe PRIVATE mqdump_options)
 target_link_options(mqdump-probe PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL -Wl,--gc-sections
-    -Wl,--as-needed -Wl,-z,now)
+    -Wl,--as-needed -Wl,-z,now -Wl,--export-dynamic-symbol=sched_yield)
 set_target_properties(mqdump-probe PROPERTIES UNSANITIZED ON RUNTIME_OUTPUT_DIRECTORY "${private_libraries}")
 
 install(TARGETS mqdump RUNTIME DESTINATION bin)

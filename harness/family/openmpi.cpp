@@ -38,6 +38,7 @@ Environment for_probe(bool uses_ucx) {
             {"OMPI_MCA_coll", "^han,hcoll,ucc,sm,cuda,adapt"},
             {"OMPI_MCA_osc", "^ucx"},
             {"OMPI_MCA_accelerator", "null"},
+            {"OMPI_MCA_odls_base_sigkill_timeout", "0"},
             {"OMPI_MCA_mpi_yield_when_idle", "1"}};
 }
 

@@ -104,6 +104,8 @@ void run(std::span<char*> arguments) {
     const std::string_view mode = arguments[1];
     // What was learned under one thread level is checked under another.
     const int thread_level = start_mpi(arguments.back(), mode == "plant" ? mpi_thread_multiple : thread_serialized);
+    // Not before: the drivers that MPI_Init opens need not expect signals.
+    allow_naps_in_calls();
     ProbeRanks ranks(std::stoull(arguments[2]));
     if (mode == "learn")
         learn(ranks);

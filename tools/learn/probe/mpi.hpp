@@ -10,6 +10,7 @@
 
 #include <dlfcn.h>
 
+#include "learn/probe/naps.hpp"
 #include "mqdump/mpich_abi.hpp"
 
 namespace mqdump::probe {
@@ -80,6 +81,7 @@ void mpi(const char* name, Args... args) {
     void* function = find_function(name);
     if (function == nullptr)
         throw std::runtime_error(std::string("the library has no PMPI_") + name);
+    const NappingCall call;
     reinterpret_cast<int (*)(Args...)>(function)(args...);
 }
 

@@ -72,7 +72,7 @@ std::vector<Arrival> Probe::send_unexpected(int sender, const std::vector<Send>&
     for (size_t i = 0; i < arrivals.size(); ++i) {
         arrivals[i].sender_request = Address(sender_requests.at(i));
         while (ranks.is_learner() && !has_arrived(sender, arrivals[i].tag, comm_world))
-            sched_yield();
+            nap();
     }
     ranks.polling_barrier();
     return arrivals;

@@ -7,8 +7,6 @@
 #include <random>
 #include <vector>
 
-#include <sched.h>
-
 #include "learn/probe/mpi.hpp"
 #include "learn/probe/protocol.hpp"
 
@@ -140,7 +138,7 @@ private:
     template <class Idle>
     void wait_for_all(Idle idle) {
         ++barriers_;
-        for (++shared_->arrivals; shared_->arrivals < barriers_ * rank_count; sched_yield())
+        for (++shared_->arrivals; shared_->arrivals < barriers_ * rank_count; nap())
             idle();
     }
 

@@ -27,7 +27,7 @@ void learn_completion(ProbeContext& probe) {
         const Message& message = receive.message;
         wait(make_message(comm, learner_rank, message.tag, message.count, message.type).post("Isend"));
         while (!is_complete(receive.request))
-            sched_yield();
+            nap();
         pending.push_back(receive);
         finished.push_back(probe.sample(message, receive.request));
         wait(receive.request);

@@ -52,7 +52,7 @@ private:
                     requests.push_back(make_message(comm, peer, 77, count, int_type).post("Issend"));
                 }
         std::vector<Status> statuses(requests.size());
-        for (int done = 0; done == 0; sched_yield())
+        for (int done = 0; done == 0; nap())
             mpi("Testall", static_cast<int>(requests.size()), requests.at(0), &done, statuses.data());
         ranks_.polling_barrier();
     }
@@ -104,7 +104,7 @@ private:
         constexpr int most_polls = 2000;
         const bool is_remote = message.world_peer() % 2 != ranks_.rank() % 2;
         bool arrived = false;
-        for (int polls = 0; !(arrived = has_arrived(message.peer, message.tag, message.comm->handle)); sched_yield())
+        for (int polls = 0; !(arrived = has_arrived(message.peer, message.tag, message.comm->handle)); nap())
             if (is_remote && (network_is_stuck_ |= ++polls > most_polls))
                 break;
         message.buffer = nullptr;
