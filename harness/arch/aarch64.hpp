@@ -4,8 +4,12 @@
 #include <algorithm>
 #include <csignal>
 #include <cstddef>
+#include <fstream>
 
 #include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <ucontext.h>
 
 #include "arch/processor.hpp"
@@ -31,11 +35,11 @@ inline constexpr std::array perf_arguments = {0, 1, 2};
 constexpr SignalFrame signal_frame{.details = 0, .saved_mask = sizeof(siginfo_t) + offsetof(ucontext_t, uc_sigmask)};
 
 inline constexpr std::array<long, 0> own_restarting_calls = {};
-// A call's result replaces its first argument in x0, and ptrace does not show the kernel's copy, orig_x0.
-constexpr bool can_mark_for_restart = false;
 
 /// An instruction, or 0 if it cannot be read. That is the permanently undefined one.
 struct Instruction {
+    static constexpr uint32_t svc = 0xd4000001;
+
     uint32_t bits;
 
     Instruction(Target& memory, Address at)
@@ -44,7 +48,7 @@ struct Instruction {
     bool is_bl() const { return bits >> 26 == 0x25; }
     /// Also the forms that authenticate the pointer, such as blraa.
     bool is_blr() const { return (bits & 0xfefff000) == 0xd63f0000; }
-    bool is_svc() const { return bits == 0xd4000001; }
+    bool is_svc() const { return bits == svc; }
 
     int64_t field(int lowest, int width) const { return bits >> lowest & ((1U << width) - 1); }
     int64_t signed_field(int lowest, int width) const { return field(lowest, width) << (64 - width) >> (64 - width); }
@@ -77,8 +81,40 @@ inline Registers from_kernel(const user_regs_struct& registers) {
     return frame;
 }
 
-inline bool mark_for_restart(user_regs_struct& /*registers*/) {
-    return false;
+/// A call's result has replaced its first argument in x0. Only /proc shows the kernel's copy, and only for a thread
+/// that has a call's number, which a stopped one has lost.
+inline std::optional<uint64_t> first_argument(pid_t thread, int call) {
+    const auto set_number = [&](int number) {
+        iovec buffer{&number, sizeof number};
+        ptrace(PTRACE_SETREGSET, thread, NT_ARM_SYSTEM_CALL, &buffer);
+    };
+    set_number(call);
+    int number = -1;
+    uint64_t argument = 0;
+    std::ifstream("/proc/" + std::to_string(thread) + "/syscall") >> number >> std::hex >> argument;
+    set_number(-1);
+    return number == call ? std::optional(argument) : std::nullopt;
+}
+
+inline bool mark_for_restart(pid_t thread, user_regs_struct& registers) {
+    auto& x = registers.regs;
+    const auto word = [&](uint64_t at) { return static_cast<uint64_t>(ptrace(PTRACE_PEEKDATA, thread, at, nullptr)); };
+    const auto call = static_cast<int>(x[8]);
+    // With a signal mask of its own, the call must fail if a handler runs before the restart.
+    const bool has_mask = (call == SYS_epoll_pwait || call == SYS_epoll_pwait2) && x[4] != 0;
+    if (has_mask || !is_cut_short(call, x[0], x[1]) ||
+        static_cast<uint32_t>(word(registers.pc - 4)) != Instruction::svc)
+        return false;
+    // A thread that comes back from a signal's handler looks the same, but the kernel's copy is then not the call's.
+    // The signal has left a frame record below the stack pointer.
+    if (word(registers.sp - 16) == x[frame_pointer] && word(registers.sp - 8) == x[*link_register])
+        return false;
+    const auto argument = first_argument(thread, call);
+    if (!argument)
+        return false;
+    x[0] = *argument;
+    registers.pc -= 4;
+    return true;
 }
 
 // Linux maps nothing above 48 bits unless it is asked to. A fixed mask also serves for a core from another machine.

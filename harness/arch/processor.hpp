@@ -13,15 +13,17 @@
 //   perf_arguments            the bits of those that hold a call's first three arguments
 //   signal_frame              from a trampoline's stack pointer to the siginfo_t, and to the mask that it restores
 //   own_restarting_calls      the system calls that resume unchanged after a stop, and that not all processors have
-//   can_mark_for_restart      whether mark_for_restart ever does
 //
 // It is all in headers because the probe links no library of ours.
 #pragma once
 
 #include <array>
+#include <cerrno>
 #include <cstdint>
 #include <optional>
 
+#include <sys/syscall.h>
+#include <sys/types.h>
 #include <sys/user.h>
 
 #include "base/target.hpp"
@@ -59,10 +61,16 @@ struct PerfRegister {
 /// From the form in which ptrace and core files give them.
 inline Registers from_kernel(const user_regs_struct& registers);
 
-/// If a ptrace stop has made a system call fail before it did anything, or has cut short one that can be repeated,
-/// marks the call for a restart and returns true. A signal handler that runs first still makes it fail, as it would
-/// have.
-inline bool mark_for_restart(user_regs_struct& registers);
+/// Whether a system call has failed before it did anything, or has come back early and can be repeated.
+inline bool is_cut_short(long call, uint64_t result, uint64_t second_argument) {
+    // After close fails, the descriptor is gone all the same.
+    return (call >= 0 && call != SYS_close && static_cast<long>(result) == -EINTR) ||
+           (call == SYS_getrandom && result < second_argument);
+}
+
+/// If our ptrace stop has cut this thread's system call short, changes the registers so that it is made again, and
+/// returns true.
+inline bool mark_for_restart(pid_t thread, user_regs_struct& registers);
 
 /// A return address that has been saved may carry a pointer authentication code in its upper bits.
 inline Address without_signature(uint64_t code_pointer);

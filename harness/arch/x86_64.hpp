@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
 
 #include <elf.h>
@@ -31,7 +30,6 @@ inline constexpr std::array perf_arguments = {5, 4, 3};
 constexpr SignalFrame signal_frame{.details = 304, .saved_mask = 296};
 
 inline constexpr std::array<long, 3> own_restarting_calls = {SYS_pause, SYS_poll, SYS_select};
-constexpr bool can_mark_for_restart = true;
 
 inline Registers from_kernel(const user_regs_struct& registers) {
     const user_regs_struct& r = registers;
@@ -40,13 +38,9 @@ inline Registers from_kernel(const user_regs_struct& registers) {
              r.r15, r.rip}};
 }
 
-inline bool mark_for_restart(user_regs_struct& registers) {
+inline bool mark_for_restart(pid_t /*thread*/, user_regs_struct& registers) {
     constexpr long restart_unless_handled = 514;  // the kernel's ERESTARTNOHAND
-    const auto call = static_cast<long>(registers.orig_rax);
-    // After close fails, the descriptor is gone all the same.
-    const bool has_failed = call >= 0 && call != SYS_close && static_cast<long>(registers.rax) == -EINTR;
-    const bool is_cut_short = call == SYS_getrandom && registers.rax < registers.rsi;
-    if (!has_failed && !is_cut_short)
+    if (!is_cut_short(static_cast<long>(registers.orig_rax), registers.rax, registers.rsi))
         return false;
     registers.rax = static_cast<unsigned long>(-restart_unless_handled);
     return true;

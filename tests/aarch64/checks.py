@@ -67,3 +67,8 @@ def test_signed_stacks_are_whole(target: str, marks: tuple[str, ...]) -> None:
     }
     assert tuple(lines_of(*marks)) in stacks
     assert all(frame["module"] for frame in stacks[tuple(lines_of(*marks))]["frames"])
+
+
+def test_looks_cut_no_system_call_short() -> None:
+    assert shown("look status") == "0\n" * 6
+    assert shown("system calls status") == "0\n"

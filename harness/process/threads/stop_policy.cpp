@@ -83,10 +83,8 @@ StopPolicy::Answer StopPolicy::decide(const ThreadStatus& status) {
     // A thread that has not run since it woke is still inside its call. One that is known to make calls which a stop
     // disturbs must have run for this many nanoseconds without sleeping.
     constexpr uint64_t long_run = 100'000'000;
-    // Where a call that a stop has failed cannot be restarted, any thread gets time to show that it makes such calls.
-    constexpr uint64_t short_run = processor::can_mark_for_restart ? 0 : 20'000'000;
     const uint64_t run = status.run_time - run_time_at_last_sleep_;
-    return run > (is_fragile_ ? long_run : short_run) ? Answer::stop : Answer::undecided;
+    return run > (is_fragile_ ? long_run : 0) ? Answer::stop : Answer::undecided;
 }
 
 }  // namespace mqdump

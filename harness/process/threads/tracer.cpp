@@ -40,7 +40,7 @@ bool collect(Tracee& tracee) {
         return true;
     tracee.registers = processor::from_kernel(registers);
     // It can enter a call in the microseconds between the last check and the stop.
-    if (!is_job_control && processor::mark_for_restart(registers))
+    if (!is_job_control && processor::mark_for_restart(tracee.id, registers))
         ptrace(PTRACE_SETREGSET, tracee.id, NT_PRSTATUS, &buffer);
     return true;
 }
