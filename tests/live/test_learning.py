@@ -14,6 +14,7 @@ from jobs import (
     end_family,
     mqdump,
     printed,
+    refusal,
     report,
     run,
     state_of,
@@ -124,7 +125,7 @@ def test_the_probe_gets_the_jobs_settings_and_none_of_its_session(empty_cache, t
     launcher.write_text(f'#!/bin/sh\nenv > {tmp_path}/seen\nexec {DEBIAN.mpiexec} -launcher fork "$@"\n')
     launcher.chmod(0o755)
     with Job(DEBIAN, "planted", 4, env={"UCX_RNDV_THRESH": "20000", "LD_LIBRARY_PATH": "/from/the/job"}) as job:
-        report(job.pid, "--launcher", launcher, env={**empty_cache, "PMI_FD": "77"})
+        report(job.pid, env={**empty_cache, "PMI_FD": "77", "MQDUMP_LAUNCHER": str(launcher)})
     seen = (tmp_path / "seen").read_text()
     assert "UCX_RNDV_THRESH=20000" in seen
     assert "PMI_FD" not in seen
@@ -215,3 +216,18 @@ def test_debug_information_is_enough_when_learning_fails(build, empty_cache):
     assert done.returncode == 1
     assert "Ranks 0-2 wait for each other" in done.stdout
     assert "going on with debug information alone" in done.stderr
+
+
+def test_another_mqdumps_probe_is_no_job(tmp_path):
+    """This launcher keeps the probe's answer from mqdump, so that its ranks stay."""
+    launcher = tmp_path / "launcher"
+    launcher.write_text(
+        f'#!/bin/sh\nexec {DEBIAN.mpiexec} -launcher fork "$@" >{tmp_path}/said\n'
+    )
+    launcher.chmod(0o755)
+    learner = subprocess.Popen([MQDUMP, "learn", "--library", DEBIAN.library, "--launcher", launcher])
+    try:
+        wait_until(lambda: (tmp_path / "said").exists() and "ready" in (tmp_path / "said").read_text(), "the probe")
+        assert "has started no MPI rank" in refusal(learner.pid)
+    finally:
+        end_family(learner)

@@ -1,9 +1,10 @@
 """Libraries whose queues cannot be read still show each rank's call, the user's line and the odd ranks out."""
 
 import re
+import shutil
 
 from builds import DEBIAN, INTEL_MPI, on, whole_machine
-from jobs import MQDUMP, Job, cause, printed, report, text_with, wait_until, watched
+from jobs import MQDUMP, Job, cause, printed, report, text_with, wait_until, watched, why_no_queues
 from test_gdb import gdb
 
 ODD_RANK = ("unknown", "odd_ranks", [2])
@@ -53,3 +54,11 @@ def test_a_working_job_has_no_odd_rank(build):
             assert report(job.pid, confirm=0.3)["findings"] == []
         job.finish()
         assert "the job goes on" not in job.output
+
+
+def test_a_library_with_crays_name_is_not_probed(empty_cache, tmp_path):
+    """MPICH stands in for it."""
+    library = shutil.copy(DEBIAN.library, tmp_path / "libmpi_cray.so.12")
+    with Job(DEBIAN, "hangs", "skips_to_shift", wrapper=["env", f"LD_PRELOAD={library}"]) as job:
+        assert cause(watched(job, ODD_RANK, env=empty_cache)) == ODD_RANK
+        assert "HPE Cray's MPI" in why_no_queues(job.pid, "--confirm", 0, env=empty_cache)

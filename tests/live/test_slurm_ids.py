@@ -1,11 +1,12 @@
-"""Slurm's job arrays and heterogeneous jobs, and finding an srun."""
+"""Slurm's job arrays and heterogeneous jobs, finding an srun, and learning through one."""
 
 import json
+import shutil
 
 from builds import DEBIAN, needs_root
 from cluster import NODES
 from cluster_jobs import once_stuck, pids_in, places, refusal_on, report_on, stated
-from jobs import MQDUMP, cause, wait_until
+from jobs import MQDUMP, cause, must, wait_until
 
 pytestmark = needs_root
 # The ranks are as nice as can be, since they spin on the processors that the collectors need.
@@ -65,3 +66,24 @@ def test_a_heterogeneous_job_of_a_bare_srun_in_a_cluster_without_configuration_f
         assert places(document) == dict(enumerate(zip(["n1", *NODES], pids_in(folder), strict=True)))
     assert list(places(report_on(cluster.head, "--job", 1, "--hosts", "n3", env=env, confirm=0))) == [3]
     assert "1+2 is not running" in refusal_on(cluster.head, "--job", "1+2", env=env)
+
+
+def test_a_library_with_no_launcher_is_learned_through_srun(cluster, empty_cache):
+    env = cluster.start_slurm()
+    prefix = cluster.folder / "opt/slurm-mpich"
+    for folder in "bin", "lib":
+        (prefix / folder).mkdir(parents=True)
+    shutil.copy(DEBIAN.library, prefix / "lib/libmpich.so.12")
+    for program in "srun", "nsenter":
+        (prefix / "bin" / program).symlink_to(shutil.which(program))
+
+    def srun(folder):
+        program = ["env", f"LD_LIBRARY_PATH={prefix}/lib", *NICE, DEBIAN.program("hangs"), folder, "wrong_tag"]
+        return ["srun", "--mpi=pmi2", "--nodelist=n2", "-N1", "--overcommit", "-n4", *program]
+
+    _, folder = cluster.launch("job", srun, env)
+    node, env = cluster.hosts["n2"], {**env, **empty_cache, "PATH": str(prefix / "bin")}
+    document = once_stuck(lambda: report_on(node, *pids_in(folder), env=env))
+    assert (cause(document), document["notes"]) == (stated(folder), [])
+    steps = ["/usr/bin/squeue", "--noheader", "--steps", "--format=%j"]
+    wait_until(lambda: must(*node.enter, *steps, env=env) == "env\n", "the probe's steps to end", 10)

@@ -81,6 +81,22 @@ TEST(Settings, NoneThatCanLoadCodeIsPassedOn) {
     EXPECT_EQ(layout_settings(mpich_family(), given), harmless);
 }
 
+TEST(Launchers, EachGivesARankItsNumber) {
+    const auto place = [](const Environment& environment) {
+        Identity identity;
+        read_launcher_variables(environment, identity);
+        return std::pair(identity.launcher_rank, identity.launcher_size);
+    };
+    EXPECT_EQ(place({{"PMIX_RANK", "3"}}), std::pair(3, unknown));
+    EXPECT_EQ(place({{"PALS_RANKID", "4"}}), std::pair(4, unknown));
+    EXPECT_EQ(place({{"FLUX_TASK_RANK", "5"}, {"FLUX_JOB_SIZE", "9"}}), std::pair(5, 9));
+    EXPECT_EQ(place({{"SLURM_PROCID", "6"}, {"SLURM_STEP_NUM_TASKS", "8"}}), std::pair(6, 8));
+    // A batch script, and an mpiexec's rank below one of Slurm's tasks.
+    EXPECT_EQ(place({{"SLURM_PROCID", "0"}}), std::pair(unknown, unknown));
+    EXPECT_EQ(place({{"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "2"}, {"PMI_RANK", "7"}, {"PMI_SIZE", "8"}}),
+              std::pair(7, 8));
+}
+
 TEST(Wording, RangesAndHostileText) {
     EXPECT_EQ(ranges({63, 0, 2, 4, 5, 6, 2, 8, 9}), "0,2,4-6,8,9,63");
     EXPECT_EQ(ranges({0, 2, 4, 6}, 2), "0,2,... (4 in all)");

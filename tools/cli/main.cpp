@@ -36,7 +36,8 @@ CLI::Option* add_path(CLI::App& app, const char* name, fs::path& path, const cha
 void add_probe_launcher(CLI::App& app, TargetOptions& target_options) {
     app.add_option("--launcher", target_options.probe_launcher,
                    "Start the layout probe with this in place of the MPI's own mpiexec")
-        ->type_name("COMMAND");
+        ->type_name("COMMAND")
+        ->envname("MQDUMP_LAUNCHER");
 }
 
 void add_targets(CLI::App& app, TargetOptions& target_options) {

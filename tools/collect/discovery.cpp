@@ -24,13 +24,6 @@ bool only_starts_programs(pid_t pid) {
            std::ranges::any_of(launchers(), [&](const Launcher* launcher) { return launcher->has_program(name); });
 }
 
-/// Another mqdump's collectors and probe, and their launchers, are not the user's job.
-bool is_ours(pid_t pid, const Environment& environment) {
-    return serves_collectors(environment) || std::ranges::any_of(proc::command_line(pid), [](const std::string& word) {
-               return word.ends_with("/mqdump-probe");
-           });
-}
-
 class RankFinder {
 public:
     const ProcessTree tree;
@@ -72,7 +65,7 @@ private:
     void add_ranks(pid_t pid, std::vector<pid_t>& ranks, Ancestry ancestry, int depth) {
         constexpr int deepest = 64;
         const Environment environment = proc::environment(pid);
-        if (pid == getpid() || depth > deepest || is_ours(pid, environment))
+        if (pid == getpid() || depth > deepest || is_helper(environment))
             return;
         const bool is_numbered = ancestry == Ancestry::in_rank || has_rank_number(environment);
         if (is_numbered || ancestry == Ancestry::top ? has_any_mpi(pid) : has_named_mpi(pid))
@@ -108,7 +101,7 @@ void add_daemon(const Daemon& daemon, Launch& launch) {
 bool add_mpiexec(const ProcessTree& tree, pid_t pid, Launch& launch) {
     for (const ProcessManager* manager : process_managers()) {
         const std::vector<Daemon> daemons = manager->daemons_of(tree, pid);
-        if (daemons.empty() || is_ours(pid, proc::environment(pid)))
+        if (daemons.empty() || is_helper(proc::environment(pid)))
             continue;
         if (!launch.mpiexec)
             launch.mpiexec = {manager, pid};
@@ -227,7 +220,7 @@ std::vector<pid_t> jobs_below(pid_t top) {
     std::set<pid_t> with_mpi;  // other MPI programs, and all that is below them
     for (const pid_t pid : family) {
         const pid_t parent = tree.parent(pid);
-        if (launched.contains(parent) || is_ours(pid, proc::environment(pid))) {
+        if (launched.contains(parent) || is_helper(proc::environment(pid))) {
             launched.insert(pid);
         } else if (is_mpiexec(tree, pid) || step_launcher_at(tree, pid) != nullptr) {
             launched.insert(pid);
@@ -276,7 +269,7 @@ std::map<pid_t, std::vector<pid_t>> find_jobs() {
     for (const StepLauncher& launcher : step_launchers)
         if (!launcher.system->is_interactive(launcher.pid))
             add_step(finder.tree, launcher, jobs);
-    std::erase_if(jobs, [](const auto& job) { return is_ours(job.second.front(), {}); });
+    std::erase_if(jobs, [](const auto& job) { return is_helper(proc::environment(job.second.front())); });
     return jobs;
 }
 

@@ -83,7 +83,23 @@ StoredLayout Layouts::learn(const ProbePlan& plan) {
     if (const char* refusal = plan.family->files.refusal(plan.mpi_path.filename().native()))
         throw Error("{} {}", shown, refusal);
     tell("learning the layout of {} (once; it takes a few seconds)", shown);
+    try {
+        try {
+            return learn_widely(plan);
+        } catch (const Error&) {
+            // A launcher from the PATH need not be this library's.
+            if (plan.srun.empty() || !plan.launcher.empty() || !launcher_.empty())
+                throw;
+        }
+        ProbePlan as_step = plan;
+        as_step.launcher = plan.srun.front();
+        return learn_widely(as_step);
+    } catch (const Error& error) {
+        throw Error("cannot learn the layout of {}: {}", shown, error.what());
+    }
+}
 
+StoredLayout Layouts::learn_widely(const ProbePlan& plan) {
     // A library may hang on settings that it does not accept, so this try gets less time.
     constexpr int time_for_a_try = 12;
     if (const auto wider = plan.family->settings.widen(plan.settings))
@@ -91,11 +107,7 @@ StoredLayout Layouts::learn(const ProbePlan& plan) {
             return learn_with(plan, *wider, time_for_a_try);
         } catch (const Error&) {
         }
-    try {
-        return learn_with(plan, plan.settings, ProbeRun::usual_time_limit);
-    } catch (const Error& error) {
-        throw Error("cannot learn the layout of {}: {}", shown, error.what());
-    }
+    return learn_with(plan, plan.settings, ProbeRun::usual_time_limit);
 }
 
 StoredLayout Layouts::learn_with(const ProbePlan& plan, const Environment& settings, int time_limit) {

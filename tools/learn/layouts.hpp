@@ -30,6 +30,7 @@ private:
     };
 
     Entry& entry_for(Process& process, const LibraryFacts& library);
+    StoredLayout learn_widely(const ProbePlan& plan);
     StoredLayout learn_with(const ProbePlan& plan, const Environment& settings, int time_limit);
 
     const Plugin& plugin_;

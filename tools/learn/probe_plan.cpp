@@ -8,6 +8,7 @@
 #include "base/isolation.hpp"
 #include "base/subprocess.hpp"
 #include "learn/licence.hpp"
+#include "learn/srun.hpp"
 #include "learn/trust.hpp"
 
 namespace mqdump {
@@ -158,7 +159,8 @@ ProbePlan ProbePlan::for_library(const fs::path& library) {
             .mpi_path = path,
             .settings = layout_settings(*family, own_environment()),
             .uses_ucx = own_environment()["OMPI_MCA_pml"] == "ucx",
-            .launcher = launcher_for(*family, path)};
+            .launcher = launcher_for(*family, path),
+            .srun = srun_beside(own_environment())};
 }
 
 ProbePlan ProbePlan::for_live(Process& process, Consent consent) {
@@ -172,6 +174,9 @@ ProbePlan ProbePlan::for_live(Process& process, Consent consent) {
     const bool would_gain_rights = is_confined(pid) || has_replaced_library(plan, pid);
     if (would_gain_rights)
         plan.launcher = trusted_launcher(plan);
+    // Slurm's tasks inherit neither descriptors nor isolation.
+    else if (std::ranges::none_of(plan.libraries, &Library::by_descriptor))
+        plan.srun = srun_beside(process.environment());
     if (consent == Consent::given || (!would_gain_rights && !plan.user))
         return plan;
 

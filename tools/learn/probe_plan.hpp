@@ -25,11 +25,14 @@ struct ProbePlan {
     fs::path mpi_path;               ///< as the user knows it
     Environment settings;
     bool uses_ucx = false;
-    fs::path launcher;          ///< empty if none was found
-    std::optional<Owner> user;  ///< set if it must run as someone else
-    bool isolated = false;      ///< cut off from the host, since the code is not trusted
-    bool may_keep = true;       ///< false if untrusted code reports the layout, which is then good for its own job only
-    std::string advice{};       ///< what to do if an isolated probe fails
+    fs::path launcher;                ///< empty if none was found
+    std::vector<std::string> srun{};  ///< the command that serves where no launcher does; empty outside Slurm
+    std::optional<Owner> user;        ///< set if it must run as someone else
+    bool isolated = false;            ///< cut off from the host, since the code is not trusted
+    bool may_keep = true;  ///< false if untrusted code reports the layout, which is then good for its own job only
+    std::string advice{};  ///< what to do if an isolated probe fails
+
+    bool starts_with_srun() const { return !srun.empty() && launcher == srun.front(); }
 
     // All of these throw Error, with what to do instead, if the probe cannot or may not be run.
 

@@ -2,7 +2,10 @@
 
 #include <csignal>
 #include <random>
+#include <ranges>
 #include <sstream>
+
+#include <unistd.h>
 
 #include "base/error.hpp"
 #include "base/installation.hpp"
@@ -26,9 +29,14 @@ Environment probe_environment(const ProbePlan& plan, const std::string& users_la
     });
     if (environment.contains("LD_LIBRARY_PATH"))
         environment["LD_LIBRARY_PATH"] = fmt::to_string(fmt::join(own_library_path(), ":"));
+    if (plan.starts_with_srun())
+        environment.insert_range(own_environment() | std::views::filter([](const auto& entry) {
+                                     return entry.first.starts_with("SLURM_CONF");
+                                 }));
     environment.insert_range(settings);
     environment.merge(plan.family->settings.for_probe(plan.uses_ucx));
     environment.insert({{"PATH", "/usr/bin:/bin"},
+                        {helper_variable, "1"},
                         {"UCX_TLS", "self,sm"},
                         {"UCX_LOG_LEVEL", "error"},
                         {"UCX_HANDLE_ERRORS", "none"},
@@ -39,7 +47,8 @@ Environment probe_environment(const ProbePlan& plan, const std::string& users_la
                         // These libraries would otherwise leave a file behind if the probe crashed.
                         {"IPATH_NO_BACKTRACE", "1"},
                         {"HFI_NO_BACKTRACE", "1"},
-                        // Looking for devices is most of what starting costs.
+                        // Patching the C library and looking for devices are most of what starting costs.
+                        {"UCX_MEM_MMAP_HOOK_MODE", "none"},
                         {"HWLOC_PLUGINS_PATH", "/nonexistent"},
                         {"HWLOC_COMPONENTS", "-pci,-linuxio,-opencl,-gl,-cuda,-nvml,-rsmi,-levelzero"}});
     return environment;
@@ -48,6 +57,8 @@ Environment probe_environment(const ProbePlan& plan, const std::string& users_la
 std::vector<std::string> launcher_words(const ProbePlan& plan, const std::string& launcher) {
     if (!launcher.empty())
         return {"/bin/sh", "-c", fmt::format("exec {} \"$@\"", launcher), "sh"};
+    if (plan.starts_with_srun())
+        return plan.srun;
     const Family::OwnLauncher& own = plan.family->launcher;
     std::vector<std::string> words = {plan.launcher.empty() ? find_program(own.programs.front()) : plan.launcher};
     if (words.front().empty())
@@ -59,7 +70,8 @@ std::vector<std::string> launcher_words(const ProbePlan& plan, const std::string
 }  // namespace
 
 ProbeRun::ProbeRun(const ProbePlan& plan, const std::string& launcher, const char* mode, const Environment& settings,
-                   int time_limit) {
+                   int time_limit)
+    : owner_(plan.user ? plan.user->uid : geteuid()), seed_(std::to_string(std::random_device()())) {
     Command command{.words = launcher_words(plan, launcher),
                     .environment = probe_environment(plan, launcher, settings),
                     .user = plan.user,
@@ -72,9 +84,9 @@ ProbeRun::ProbeRun(const ProbePlan& plan, const std::string& launcher, const cha
     // Another user may have no way into our installation.
     const fs::path program = installation_prefix() / "lib/mqdump/mqdump-probe";
     const File open_program = File::open(program);
-    command.words.insert(command.words.end(), {"-n", std::to_string(probe::rank_count),
-                                               plan.user ? by_descriptor(open_program) : program.native(), mode,
-                                               std::to_string(std::random_device()()), std::to_string(time_limit)});
+    const std::string name = plan.user && !plan.starts_with_srun() ? by_descriptor(open_program) : program.native();
+    command.words.insert(command.words.end(),
+                         {"-n", std::to_string(probe::rank_count), name, mode, seed_, std::to_string(time_limit)});
     for (const ProbePlan::Library& library : plan.libraries)
         command.words.push_back(library.by_descriptor ? by_descriptor(library.binary->elf().file())
                                                       : library.path.native());
@@ -132,9 +144,16 @@ void ProbeRun::wait_until_ready(int time_limit) {
             pids_[rank] = pid;
     }
     // The probe runs the library's code, so what it says is checked before we read those processes with our rights.
-    const std::vector<pid_t> family = ProcessTree().descendants(child_->pid());
-    if (!std::ranges::all_of(pids_, [&](pid_t pid) { return std::ranges::contains(family, pid); }))
-        throw Error("the probe's ranks must run on this host, as descendants of the launcher");
+    if (!std::ranges::all_of(pids_, [&](pid_t pid) { return is_rank(pid); })) {
+        pids_.clear();
+        throw Error("the probe's ranks must run on this host");
+    }
+}
+
+// Under srun, a rank is no descendant of ours.
+bool ProbeRun::is_rank(pid_t pid) const {
+    const auto owner = proc::owner(pid);
+    return owner && owner->uid == owner_ && std::ranges::contains(proc::command_line(pid), seed_);
 }
 
 std::string ProbeRun::next_line(std::string_view kind) {
@@ -147,9 +166,8 @@ std::string ProbeRun::next_line(std::string_view kind) {
 
 // When the ranks die, the launcher collects them and ends by itself.
 void ProbeRun::end() {
-    const std::vector<pid_t> family = ProcessTree().descendants(child_->pid());
-    for (const pid_t pid : family)
-        if (pids_.empty() || std::ranges::contains(pids_, pid))
+    for (const pid_t pid : pids_.empty() ? ProcessTree().descendants(child_->pid()) : pids_)
+        if (pids_.empty() || is_rank(pid))
             kill(pid, SIGKILL);
     if (!child_->finish(after(Seconds(2))))
         for (const pid_t pid : ProcessTree().descendants(child_->pid()))

@@ -31,8 +31,11 @@ public:
 
 private:
     void wait_until_ready(int time_limit);
+    bool is_rank(pid_t pid) const;
     void end();
 
+    uid_t owner_;
+    std::string seed_;  ///< also tells this run's processes from any other
     std::optional<Child> child_;
     std::vector<pid_t> pids_;
     size_t lines_taken_ = 0;

@@ -94,10 +94,4 @@ Command command_for_owner_of(pid_t mpiexec, std::vector<std::string> words);
 /// The words as one line for a shell.
 std::string shell_line(const std::vector<std::string>& words);
 
-/// Set for collectors and for the srun, mpiexec or ssh that leads to them, which would otherwise look like a job.
-constexpr const char* collector_variable = "MQDUMP_COLLECTOR";
-inline bool serves_collectors(const Environment& environment) {
-    return environment.contains(collector_variable);
-}
-
 }  // namespace mqdump

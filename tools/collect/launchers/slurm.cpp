@@ -95,8 +95,7 @@ std::string job_option_of(pid_t srun) {
 bool is_in_job(pid_t pid, const std::string& job) {
     Environment environment = proc::environment(pid);
     const std::string id = environment["SLURM_JOB_ID"];
-    return !id.empty() && !serves_collectors(environment) &&
-           (job == id || job == id + '.' + environment["SLURM_STEP_ID"]);
+    return !id.empty() && !is_helper(environment) && (job == id || job == id + '.' + environment["SLURM_STEP_ID"]);
 }
 
 class Slurm final : public BatchSystem {
@@ -133,7 +132,7 @@ public:
     }
 
     bool is_step_launcher(pid_t pid) const override {
-        return proc::executable(pid).filename() == "srun" && !serves_collectors(proc::environment(pid));
+        return proc::executable(pid).filename() == "srun" && !is_helper(proc::environment(pid));
     }
 
     bool is_interactive(pid_t srun) const override { return std::ranges::contains(proc::command_line(srun), "--pty"); }

@@ -84,7 +84,7 @@ JobKey key_of(const Launch& launch) {
 Command collector_command(const TargetOptions& options, const Launch& launch, const AllocationPart& part,
                           const Request& first) {
     Command command = run_on(route_of(options, launch), launch, part, collector_words(options, first));
-    command.environment->emplace(collector_variable, "1");
+    command.environment->emplace(helper_variable, "1");
     return command;
 }
 
