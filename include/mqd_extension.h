@@ -11,7 +11,7 @@ extern "C" {
 #endif
 
 /* Changes whenever a structure below does. A host compares it with mqdump_extension_version(). */
-enum { MQDUMP_EXTENSION_VERSION = 3 };
+enum { MQDUMP_EXTENSION_VERSION = 4 };
 
 /* The plug-in's own result codes. */
 enum {
@@ -69,8 +69,8 @@ typedef struct {
 /* An MPI_Win. What is not known of its epochs reads as if none were open. */
 typedef struct {
     mqdump_group exposed_to; /* from MPI_Win_post until MPI_Win_wait has returned */
-    mqdump_group accessing;  /* from the return of MPI_Win_start until MPI_Win_complete */
-    uint32_t handle;
+    mqdump_group accessing;  /* from MPI_Win_start, at the latest its return, until MPI_Win_complete */
+    uint64_t handle;
     int32_t communicator; /* index of the one that the library has made for it */
     int32_t locks;        /* on how many members this process holds one */
 } mqdump_window;
@@ -121,7 +121,12 @@ enum {
     /* A send may lack its envelope, but the receiver's entry for it has its address as `peer_request`. */
     mqdump_claim_receiver_names_send = 1 << 2,
     /* A synchronous send may lack its size, but it is listed for as long as its message is unexpected. */
-    mqdump_claim_synchronous_sends_pair_up = 1 << 3
+    mqdump_claim_synchronous_sends_pair_up = 1 << 3,
+    /* A listed send may have been matched, unless its message is among the receiver's unexpected ones. */
+    mqdump_claim_matches_are_hidden = 1 << 4,
+    /* The request of a blocking receive or standard send, and no other, has no handle. Such a send is not listed, but
+     * while it is unmatched the receiver's entry has its address as `peer_request`. */
+    mqdump_claim_blocking_on_stack = 1 << 5
 };
 
 /* How well one queue of a transport can be read. */

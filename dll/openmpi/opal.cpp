@@ -1,5 +1,6 @@
 #include "openmpi/opal.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -23,6 +24,10 @@ std::vector<Address> read_array(const Reader& reader, Address array) {
             addresses.push_back(table.pointer(8 * i));
     }
     return addresses;
+}
+
+std::string name_of_component(const Target& target, Address component) {
+    return target.read(component + ompi::component_name, ompi::name_capacity).text(0, ompi::name_capacity);
 }
 
 // Each item must point back at the one before it, which also rules out loops.
@@ -78,6 +83,12 @@ FreeList::FreeList(const Reader& reader, Address list) {
             if (items_.emplace_back(chunk.part(i * stride, stride)).pointer(0) != header.pointer(base))
                 throw Damage{"a free list of Open MPI's holds another kind of object", items_.back().address()};
     }
+}
+
+bool FreeList::contains(Address address) const {
+    return std::ranges::any_of(chunks_, [&](const Copy& chunk) {
+        return static_cast<uint64_t>(address - chunk.address()) < chunk.bytes().size();
+    });
 }
 
 }  // namespace mqdump::dll::openmpi

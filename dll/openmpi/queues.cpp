@@ -3,41 +3,7 @@
 #include "openmpi/scan.hpp"
 
 namespace mqdump::dll::openmpi {
-namespace {
-
 using enum Field;
-
-std::string name_of_component(const Target& target, Address component) {
-    return target.read(component + ompi::component_name, ompi::name_capacity).text(0, ompi::name_capacity);
-}
-
-/// libnbc runs non-blocking and persistent collectives, as messages of the PML's.
-void read_nonblocking_collectives(Scan& scan) {
-    const Layout& layout = scan.layout;
-    if (!layout.has(ompi_coll_components, ompi_nbc_requests, ompi_nbc_comm))
-        return;
-    const auto add = [&](const Record& request) {
-        mqdump_operation operation = blank_operation(scan.communicator_at(request.pointer(layout[ompi_nbc_comm])),
-                                                     mqs_pending_receives, mqdump_path_none);
-        operation.request = operation.handle = request.address().value();
-        operation.flags = mqdump_flag_collective | mqdump_flag_whole_collective;
-        scan.keep(operation);
-    };
-    const auto list_at = [&](Address address) { return scan.target.read(address, ompi::list::size); };
-    for_each_item(scan.target, list_at(scan.root(ompi_coll_components)), ompi::item::size + 8, [&](const Record& item) {
-        if (const Address component = item.pointer(ompi::item::size);
-            name_of_component(scan.target, component) == "libnbc")
-            for_each_item(scan.target, list_at(component + layout[ompi_nbc_requests]), layout[ompi_nbc_comm] + 8, add);
-    });
-}
-
-bool has_window(const Scan& scan) {
-    // The first is MPI_WIN_NULL.
-    return std::ranges::count_if(read_array(scan, scan.root(ompi_windows)),
-                                 [](Address window) { return static_cast<bool>(window); }) > 1;
-}
-
-}  // namespace
 
 std::optional<std::string> selected_pml(const Target& target) {
     const auto component = target.variable(ompi::selected_pml);
@@ -63,9 +29,16 @@ Queues::Queues(const Reader& reader) {
     if (pml == "ucx")
         scan.attempt([&] { read_ucx(scan); });
     scan.attempt([&] { read_nonblocking_collectives(scan); });
+    scan.attempt([&] { join_exchanges(scan); });
 
     view_.has_unlisted_requests = true;
-    scan.attempt([&] { view_.has_unlisted_requests = scan.whole_queues != all_queues || has_window(scan); });
+    scan.attempt([&] {
+        const bool has_partitions = hide_partitions(scan);
+        windows_.read(scan);
+        view_.has_unlisted_requests = scan.whole_queues != all_queues || has_partitions || windows_.exist();
+    });
+    view_.windows = windows_.all().data();
+    view_.window_count = windows_.all().size();
     view_.thread_level = MQDUMP_UNKNOWN;
     if (scan.layout.has(thread_level))
         Scan::if_readable([&] { view_.thread_level = scan.target.read_int(scan.root(thread_level)); });

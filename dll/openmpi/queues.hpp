@@ -1,7 +1,7 @@
 // One refresh of Open MPI.
 #pragma once
 
-#include "view/view.hpp"
+#include "openmpi/windows.hpp"
 
 namespace mqdump::dll::openmpi {
 
@@ -17,6 +17,7 @@ public:
 
 private:
     std::deque<std::string> names_;  ///< that operations point to
+    Windows windows_;
 };
 
 }  // namespace mqdump::dll::openmpi

@@ -30,21 +30,29 @@ ProcessName unpacked(Address member) {
     return {(low & 0xffff0000) | (low & 0xffff) >> 1, static_cast<int32_t>(member.value() >> 32)};
 }
 
-std::vector<ProcessName> read_members(const Target& target, Address group) {
+/// ompi_group_t.grp_proc_pointers.
+std::vector<Address> read_entries(const Target& target, Address group) {
     const Copy header = target.read(group, ompi::group::members + 8);
     const int64_t count = header.i32(ompi::group::count);
     if (count < 1 || count > most_ranks)
         throw Damage{"a group has an impossible size", group};
     const Copy members = target.read(header.pointer(ompi::group::members), 8 * count);
-    std::vector<Address> addressed;
+    std::vector<Address> entries;
     for (int64_t i = 0; i < count; ++i)
-        if (!is_packed_name(members.pointer(8 * i)))
-            addressed.push_back(members.pointer(8 * i) + ompi::process_name);
+        entries.push_back(members.pointer(8 * i));
+    return entries;
+}
+
+std::vector<ProcessName> read_members(const Target& target, Address group) {
+    const std::vector<Address> members = read_entries(target, group);
+    std::vector<Address> addressed;
+    for (const Address member : members)
+        if (!is_packed_name(member))
+            addressed.push_back(member + ompi::process_name);
     const Gathered records(target, std::move(addressed), 8);
 
     std::vector<ProcessName> names;
-    for (int64_t i = 0; i < count; ++i) {
-        const Address member = members.pointer(8 * i);
+    for (const Address member : members) {
         if (is_packed_name(member))
             names.push_back(unpacked(member));
         else if (const auto name = records.at(member + ompi::process_name))
@@ -131,9 +139,21 @@ std::shared_ptr<const Group> Scan::group_at(Address address) {
     return groups_[address] = std::make_shared<const Group>(std::move(group));
 }
 
+std::vector<Address> Scan::processes_of(const Communicator& comm) const {
+    std::vector<Address> entries =
+        read_entries(target, records[static_cast<size_t>(comm.index)].pointer(layout[ompi_comm_remote_group]));
+    std::ranges::replace_if(entries, is_packed_name, Address());
+    return entries;
+}
+
+const Communicator* Scan::find_communicator(Address address) const {
+    const auto found = by_address_.find(address);
+    return found == by_address_.end() ? nullptr : found->second;
+}
+
 const Communicator& Scan::communicator_at(Address address) const {
-    if (const auto found = by_address_.find(address); found != by_address_.end())
-        return *found->second;
+    if (const Communicator* comm = find_communicator(address))
+        return *comm;
     throw Damage{"a request names a communicator that does not exist", address};
 }
 

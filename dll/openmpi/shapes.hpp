@@ -121,6 +121,20 @@ constexpr int64_t sender_request = 24;
 enum Type : uint8_t { eager = 65, rendezvous, remote_get };
 }  // namespace ob1_header
 
+/// ompi_osc_base_module_t, the table of functions with which every window's module starts.
+namespace osc {
+constexpr int64_t signed_part = 40;
+/// The distance between two of them, which tells one component from another wherever it is loaded.
+template <class Module>
+int64_t signature_of(const Module& module) {
+    return module.pointer(32) - module.pointer(24);
+}
+
+/// ompi_osc_rdma_sync_t.type, counted from its group, which it keeps after the epoch.
+constexpr int64_t sync_type = -8;
+constexpr int32_t started = 3;
+}  // namespace osc
+
 /// How the ucx PML packs an envelope into a ucp_tag_t.
 namespace ucx_tag {
 constexpr int source_shift = 20;

@@ -1,8 +1,10 @@
-// The ucx PML. It keeps no list of its own, so only what waits in UCX's tag matching can be seen.
+// The ucx PML. It keeps no list of its own, so it is read from UCX's tag matching and its pool of requests.
 
 #include <set>
 
 #include "openmpi/scan.hpp"
+#include "ucx/interfaces.hpp"
+#include "ucx/requests.hpp"
 #include "ucx/tag_matching.hpp"
 
 namespace mqdump::dll::openmpi {
@@ -58,21 +60,109 @@ void add_receive(Scan& scan, const Record& request, Address handle) {
     scan.keep(*operation);
 }
 
-void read_receives(Scan& scan, Address matching) {
+/// Returns their handles.
+std::set<Address> read_receives(Scan& scan, Address matching) {
     const Layout& layout = scan.layout;
     const int64_t start = std::min({layout[ucx_receive_link], layout[ucx_receive_tag], layout[ucx_receive_bytes],
                                     layout.find(ucx_receive_buffer).value_or(0)});
     std::set<Address> seen;
     const auto visit = [&](Address link) {
-        if (!seen.insert(link).second || seen.size() > most_receives)
-            throw Damage{"UCX's queue of receives is torn", link};
         const Address handle = link - layout[ucx_receive_link];
+        if (!seen.insert(handle).second || seen.size() > most_receives)
+            throw Damage{"UCX's queue of receives is torn", link};
         const Copy request = scan.target.read(handle + start, layout[ompi_ucx_parent] + 8 - start);
         scan.attempt([&] { add_receive(scan, request, handle); });
         return request.pointer(link - request.address());
     };
     scan.movement.add(ucx::walk_wildcard_receives(scan.target, matching, visit));
     ucx::walk_other_receives(scan.target, matching, visit);
+    return seen;
+}
+
+/// Finds a peer's rank from its endpoint.
+class Endpoints {
+public:
+    explicit Endpoints(const Scan& scan) : scan_(scan) {}
+
+    std::optional<int32_t> peer(const Communicator& comm, Address endpoint) {
+        const auto [entry, is_new] = ranks_.try_emplace(comm.index);
+        if (is_new)
+            entry->second = read(comm);
+        const auto found = entry->second.find(endpoint);
+        return found == entry->second.end() ? std::nullopt : std::optional(found->second);
+    }
+
+private:
+    std::map<Address, int32_t> read(const Communicator& comm) const {
+        const int64_t offset = scan_.layout[ompi_ucx_endpoint];
+        const std::vector<Address> processes = scan_.processes_of(comm);
+        std::vector<Address> places;
+        for (const Address process : processes)
+            if (process)
+                places.push_back(process + offset);
+        const Gathered records(scan_.target, std::move(places), 8);
+        std::map<Address, int32_t> ranks;
+        for (size_t rank = 0; rank < processes.size(); ++rank)
+            if (const auto record = records.at(processes[rank] + offset); record && record->pointer(0))
+                ranks[record->pointer(0)] = static_cast<int32_t>(rank);
+        return ranks;
+    }
+
+    const Scan& scan_;
+    std::map<int32_t, std::map<Address, int32_t>> ranks_;  ///< by communicator
+};
+
+/// Returns false unless this request is a send that still has its envelope. Those of UCX's own have no owner to tell.
+bool add_send(Scan& scan, Endpoints& endpoints, const Record& request, Address handle) {
+    namespace flag = ucp::request_flag;
+    const uint32_t flags = request.u32(ucp::request::flags);
+    const ucx::Send send(scan.layout, request);
+    if ((flags & (flag::uses_iterator | flag::sends_tag)) == 0 ||
+        (flags & (flag::has_callback | flag::released)) == 0 || send.may_have_null_address())
+        return false;
+    auto operation = with_envelope(scan, mqs_pending_sends, send.tag());
+    if (!operation)
+        return false;
+    const Communicator& comm = scan.communicators[static_cast<size_t>(operation->communicator)];
+    const auto peer = endpoints.peer(comm, send.endpoint());
+    if (operation->peer != comm.rank || !peer)
+        return false;
+    operation->peer = *peer;
+    send.describe(*operation);
+    const std::optional<Address> parent = parent_of(scan, request, handle);
+    // A buffered send has its copy of the data in place of a parent.
+    if (!parent && request.pointer(handle - request.address() + scan.layout[ompi_ucx_parent]))
+        operation->buffer = 0;
+    operation->request = request.address().value();
+    operation->handle = parent.value_or(handle).value();
+    operation->flags |= parent ? mqdump_flag_persistent : 0;
+    scan.keep(*operation);
+    return true;
+}
+
+/// Adds the sends, and takes the handle from each receive that is not the pool's. Returns whether the pool has nothing
+/// else under way, such as a receive that has matched, whose data may move with no message.
+bool read_pool(Scan& scan, Address worker, std::set<Address> receives) {
+    const Layout& layout = scan.layout;
+    Endpoints endpoints(scan);
+    bool is_all_listed = true;
+    ucx::for_each_in_use(
+        scan.target, worker + layout[ompi_ucx_pool], layout[ompi_ucx_chunks], [&](const Record& request) {
+            const Address handle = request.address() - layout[ucx_start];
+            if (receives.erase(handle) != 0 || (request.u32(ucp::request::flags) & ucp::request_flag::completed) != 0)
+                return;
+            // It records how far a long transfer has come.
+            scan.movement.add(request.part(0, handle - request.address()).bytes());
+            is_all_listed &= add_send(scan, endpoints, request, handle);
+        });
+    for (mqdump_operation& operation : scan.operations)
+        if (receives.contains(Address(operation.handle)))
+            operation.handle = 0;
+    return is_all_listed;
+}
+
+bool describes_pool(const Layout& layout) {
+    return layout.has(ompi_ucx_pool, ompi_ucx_chunks, ompi_ucx_endpoint, ucx_start, ucx_send_endpoint, ucx_send_tag);
 }
 
 std::optional<mqdump_operation> describe(const Scan& scan, const ucx::Message& message) {
@@ -80,6 +170,8 @@ std::optional<mqdump_operation> describe(const Scan& scan, const ucx::Message& m
     if (operation) {
         operation->bytes = message.bytes();
         operation->flags = message.is_synchronous() ? mqdump_flag_synchronous : 0;
+        if (describes_pool(scan.layout))
+            operation->peer_request = message.sender_request().value();
     }
     return operation;
 }
@@ -109,17 +201,32 @@ void read_ucx(Scan& scan) {
     const bool has_receives =
         layout.has(ucx_receive_link, ucx_receive_tag, ucx_receive_bytes, ompi_ucx_child, ompi_ucx_parent);
     const bool has_unexpected = layout.has(ucx_header, ompi_messages, ompi_message_descriptor);
-    scan.transport = {.name = "UCX",
-                      .why_incomplete = "over UCX, Open MPI keeps no list of its sends",
-                      .queues = {read_with(ompi_pml, nullptr, "run with '--mca pml ob1'"),
-                                 read_with(ucx_receive_tag, has_receives ? shows_all : nullptr),
-                                 read_with(ucx_header, has_unexpected ? shows_all : nullptr)}};
+    const bool has_sends = has_receives && describes_pool(layout);
+    scan.transport = {
+        .name = "UCX",
+        .why_incomplete = "over UCX, Open MPI keeps no list of its blocking sends",
+        .arrivals_key = info_of(ucx_shows_arrivals).key,
+        .queues = {read_with(ompi_ucx_pool, has_sends ? "peer, tag and size, but not every send" : nullptr,
+                             "run with '--mca pml ob1'"),
+                   read_with(ucx_receive_tag, has_receives ? shows_all : nullptr),
+                   read_with(ucx_header, has_unexpected ? shows_all : nullptr)}};
     const Address function = scan.target.read_pointer(scan.root(ompi_pml));
-    const Address matching = scan.target.read_pointer(function + layout[ompi_ucx_worker]) + layout[ucx_matching];
-    if (has_receives && scan.attempt([&] { read_receives(scan, matching); }))
+    const Address worker = scan.target.read_pointer(function + layout[ompi_ucx_worker]);
+    const Address matching = worker + layout[ucx_matching];
+    std::set<Address> receives;
+    if (has_receives && scan.attempt([&] { receives = read_receives(scan, matching); }))
         scan.whole_queues |= 1 << mqs_pending_receives;
     if (has_unexpected && scan.attempt([&] { read_unexpected(scan, matching); }))
         scan.whole_queues |= 1 << mqs_unexpected_messages;
+    if (!has_sends)
+        return;
+
+    scan.claims = mqdump_claim_matches_are_hidden | mqdump_claim_blocking_on_stack;
+    const bool are_counted = ucx::read_interfaces(scan, worker, scan.movement).are_counted;
+    scan.attempt([&] {
+        scan.shows_arrivals =
+            read_pool(scan, worker, std::move(receives)) && are_counted && layout.has(ucx_shows_arrivals);
+    });
 }
 
 }  // namespace mqdump::dll::openmpi

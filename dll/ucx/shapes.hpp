@@ -23,10 +23,14 @@ constexpr int64_t sequence = 16;  ///< rises in posting order
 }  // namespace request
 
 namespace request_flag {
-constexpr uint32_t finished = 1 << 0 | 1 << 1;
+constexpr uint32_t completed = 1 << 0;
+constexpr uint32_t released = 1 << 1;
+constexpr uint32_t finished = completed | released;
 constexpr uint32_t uses_iterator = 1 << 2;  ///< the protocols that are the default from UCX 1.16
 constexpr uint32_t data_is_out = 1 << 4;
+constexpr uint32_t has_callback = 1 << 6;  ///< until it is released
 constexpr uint32_t synchronous = 1 << 8;
+constexpr uint32_t sends_tag = 1 << 14;  ///< in the older protocols
 }  // namespace request_flag
 
 /// ucp_datatype_iter_t, counted from its length.
@@ -59,6 +63,20 @@ constexpr int64_t flags = 40;
 }  // namespace descriptor
 
 }  // namespace mqdump::ucp
+
+/// ucs_mpool_t. Each element starts with a word that, while it is in use, points to the pool.
+namespace mqdump::ucs::pool {
+
+constexpr int64_t data = 8;
+constexpr int64_t element_header = 8;
+// In its ucs_mpool_data_t.
+constexpr int64_t element_size = 0;
+constexpr int64_t alignment = 8;
+// In a ucs_mpool_chunk_t, which starts with the next.
+constexpr int64_t elements = 8;
+constexpr int64_t element_count = 16;
+
+}  // namespace mqdump::ucs::pool
 
 namespace mqdump::uct {
 

@@ -16,6 +16,7 @@ constexpr uint64_t rendezvous = 1 << 6;
 // Where the wire protocol puts a message's whole size, counted from its header.
 constexpr int64_t size_in_first_fragment = 8;
 constexpr int64_t size_in_rendezvous = 32;
+constexpr int64_t request_in_rendezvous = 16;
 
 constexpr size_t most_messages = 1 << 24;
 
@@ -62,6 +63,14 @@ int64_t Message::bytes() const {
 
 bool Message::is_synchronous() const {
     return (descriptor_.unsigned_at(ucp::descriptor::flags, 2) & descriptor_flag::synchronous) != 0;
+}
+
+// With error handling, UCX sends an odd key in place of the address.
+Address Message::sender_request() const {
+    if ((descriptor_.unsigned_at(ucp::descriptor::flags, 2) & descriptor_flag::rendezvous) == 0)
+        return {};
+    const Address id = target_.read_pointer(descriptor_.address() + header_ + request_in_rendezvous);
+    return id.value() % 2 == 0 ? id : Address();
 }
 
 // Each node must point back at the one before it, which also rules out loops.

@@ -25,6 +25,8 @@ public:
     uint64_t tag() const { return descriptor_.u64(header_); }
     int64_t bytes() const;
     bool is_synchronous() const;
+    /// The ucp_request_t that waits in the sender for a rendezvous; null for any other message.
+    Address sender_request() const;
 
 private:
     const Target& target_;

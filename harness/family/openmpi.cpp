@@ -36,7 +36,7 @@ Environment for_probe(bool uses_ucx) {
             {"OMPI_MCA_pml_ucx_tls", "any"},
             {"OMPI_MCA_pml_ucx_devices", "any"},
             {"OMPI_MCA_coll", "^han,hcoll,ucc,sm,cuda,adapt"},
-            {"OMPI_MCA_osc", "^ucx"},
+            {"OMPI_MCA_osc", "rdma,sm"},
             {"OMPI_MCA_accelerator", "null"},
             {"OMPI_MCA_mpi_yield_when_idle", "1"}};
 }

@@ -53,6 +53,43 @@ private:
     std::map<std::pair<Node, uint64_t>, Operation*> sends_;
 };
 
+/// A send whose request is on the stack shows only at its receiver.
+void add_sends_on_stacks(const Job& job, std::span<Rank> ranks) {
+    std::map<Node, std::map<uint64_t, std::pair<const Rank*, Operation>>> entries;  // by sender, and its request
+    for (const Rank& rank : ranks)
+        for (const Operation& entry : rank.operations)
+            if (entry.peer_request != 0 && rank.is_claimed_for(entry, mqdump_claim_blocking_on_stack))
+                if (const auto sender = job.peer_node(rank, entry))
+                    entries[*sender].try_emplace(entry.peer_request, &rank, entry);
+    for (Rank& rank : ranks) {
+        auto& unlisted = entries[job.node_of(rank)];
+        for (const Operation& operation : rank.operations)
+            unlisted.erase(operation.request);
+        for (const auto& [request, found] : unlisted) {
+            const auto& [receiver, entry] = found;
+            const Communicator& theirs = receiver->communicator_of(entry);
+            const auto ours = std::ranges::find_if(rank.communicators, [&](const Communicator& comm) {
+                return job.key_of(rank, comm) == job.key_of(*receiver, theirs);
+            });
+            if (ours == rank.communicators.end() || !rank.is_claimed_for(entry, mqdump_claim_blocking_on_stack) ||
+                std::ranges::none_of(rank.threads, [&](const Thread& thread) { return thread.has_on_stack(request); }))
+                continue;
+            Operation send{.communicator = static_cast<int32_t>(ours - rank.communicators.begin()),
+                           .queue = Queue::sends,
+                           .path = entry.path,
+                           .flags = static_cast<uint8_t>(entry.flags & mqdump_flag_collective),
+                           .tag = entry.tag,
+                           .bytes = entry.bytes,
+                           .datatype = {},
+                           .step = entry.step,
+                           .request = request};
+            set_peer(send, *ours, theirs.rank);
+            const auto place_of = [](const Operation& each) { return std::pair(each.communicator, each.queue); };
+            rank.operations.insert(std::ranges::upper_bound(rank.operations, place_of(send), {}, place_of), send);
+        }
+    }
+}
+
 /// Some transports keep no size with a send. A synchronous one waits as long as its message is unexpected, so where
 /// the two sides have equally many of one envelope, they are the same ones, in the same order.
 void complete_sizes_by_envelope(const Job& job, std::span<Rank> ranks) {
@@ -145,6 +182,7 @@ void settle_ownership(Rank& rank) {
 }  // namespace
 
 void complete_operations(const Job& job, std::span<Rank> ranks) {
+    add_sends_on_stacks(job, ranks);
     const SendsByAddress sends(job, ranks);
     for (const Rank& rank : ranks)
         for (const Operation& operation : rank.operations)

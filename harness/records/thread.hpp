@@ -112,6 +112,7 @@ struct Thread {
     bool is_waiting = false;      ///< its call is waiting at this moment, and not working on data
     uint64_t caller_state = 0;    ///< a digest of the caller's saved registers
     uint64_t return_address = 0;  ///< of its call
+    uint64_t call_stack = 0;      ///< the frames of its call lie below this address
     Breakpoint breakpoint = Breakpoint::none;
     std::vector<Circumstance> circumstances{};
     bool naps = false;                 ///< it sleeps in a call that takes a time limit, as a polling loop may
@@ -125,6 +126,11 @@ struct Thread {
     /// Outside MPI. Unlike `sleeping`, this is known of a core too.
     bool is_asleep() const { return std::ranges::any_of(circumstances, &Circumstance::is_sleep); }
     bool has(Circumstance::Kind kind) const { return std::ranges::contains(circumstances, kind, &Circumstance::kind); }
+    /// Whether this is a variable of its MPI call, which cannot return while that is in use.
+    bool has_on_stack(uint64_t address) const {
+        constexpr uint64_t deepest = 16384;  // the smallest stack that a thread can have
+        return address < call_stack && call_stack - address < deepest;
+    }
     bool reads_the_clock() const { return call && call->name == "MPI_Wtime"; }
     bool runs_the_program() const { return activity == Activity::computing || activity == Activity::in_callback; }
     bool operator==(const Thread&) const = default;

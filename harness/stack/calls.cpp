@@ -141,6 +141,7 @@ private:
         if (may_have_components())
             thread_.caller_state = sample_.state_of_callers(outer);
         thread_.return_address = sample_.frames[outer + 1].pc.value();
+        thread_.call_stack = sample_.frames[outer + 1].sp().value();
         return Activity::in_mpi;
     }
 

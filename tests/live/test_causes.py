@@ -52,7 +52,11 @@ def test_a_spinning_poll_needs_no_perf_events(build, scenario):
 
 
 def test_a_rank_that_polled_and_then_blocks_is_blocked():
-    with Job(DEBIAN, "hangs", "poll_then_block") as job:
+    check_poll_then_block(DEBIAN)
+
+
+def check_poll_then_block(build):
+    with Job(build, "hangs", "poll_then_block") as job:
         with subprocess.Popen([MQDUMP, str(job.pid), "--format", "json"], stdout=subprocess.PIPE) as watcher:
             time.sleep(0.5)
             job.tell("go")

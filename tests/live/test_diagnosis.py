@@ -125,6 +125,10 @@ def check_dead_rank(job):
 
 @on(*ENGINES)
 def test_a_stopped_rank_is_not_deadlocked_and_stays_stopped(build):
+    check_stopped_rank(build)
+
+
+def check_stopped_rank(build):
     with Job(build, "hangs", "stopped_rank") as job:
         settled(job, ("likely_deadlock", "wait_cycle", [0, 1]))
         os.kill(job.pids[1], signal.SIGSTOP)

@@ -1,10 +1,11 @@
 """Open MPI's queues, read exactly, and the verdicts on its jobs."""
 
 import pytest
-from builds import OPEN_MPIS, on
+from builds import OPEN_MPI, OPEN_MPIS, on
 from conditions import OPEN_MPI_UCX, has_breakpoints
-from jobs import MQDUMP, Job, expectation, from_one_look, look_until, printed, report, text_with, watched
-from test_diagnosis import SCENARIOS
+from jobs import MQDUMP, Job, expectation, look_until, printed, report, text_with, watched, without_perf_events
+from test_causes import check_poll_then_block
+from test_diagnosis import SCENARIOS, check_stopped_rank
 from test_gdb import document_in, gdb
 from test_queues import SEEDS, snapshot_of
 from truth import check_job, check_rank
@@ -22,11 +23,16 @@ def test_every_operation_over_ob1(build, seed):
 
 @on(*OPEN_MPIS)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_receives_and_unexpected_messages_over_ucx(build, seed):
+def test_operations_over_ucx(build, seed):
     with Job(build, "planted", seed, env=UCX) as job:
         document = report(job.pid)
         check_job(document, job, lists=("receives", "unexpected"))
-    assert all(comm["sends"] is None for rank in document["ranks"] for comm in rank["communicators"])
+        for rank in document["ranks"]:
+            # They are not called whole, since a blocking one would be missing. These are all there.
+            for comm in rank["communicators"]:
+                assert comm["sends"] is None
+                comm["sends"] = comm["partial"]["sends"]
+            assert check_rank(document, rank, job.truth(rank["rank"]), lists=("sends",)) > 0
 
 
 @on(*OPEN_MPIS)
@@ -41,23 +47,26 @@ def test_snapshots_cores_and_gdb(build, empty_cache):
 
 LEFT_OUT = {
     "rank_died": "mpirun ends the job",
-    "stopped_rank": "it needs a signal",
-    "poll_then_block": "it needs a signal",
     "skipped_broadcast": "it does not hang",
     "poll_ring_minus_one": "it does not hang, since -1 is not MPI_PROC_NULL",
     "alltoallv_counts": "it does not hang on 4.1",
-    "persistent_not_started": "a persistent collective that has not been started is not found",
-    "isendrecv_wrong_tag": "the request of MPI_Isendrecv is not found",
-    "poll_and_compute": "with more ranks than cores, it spends most of its time in the sched_yield of its poll",
-    "leaders_tags": "the leaders' messages are not known to be that call's",
-    "window_": "windows are not read",
+}
+WITH_OWN_TESTS = ("stopped_rank", "poll_then_block", "poll_and_compute")
+NEED_MPI_4 = ("persistent_not_started", "isendrecv_wrong_tag")
+HANGS = [each for each in SCENARIOS if each not in (*LEFT_OUT, *WITH_OWN_TESTS, *NEED_MPI_4)]
+WORDS = {
+    "window_never_posted": r"rank 0 waits in MPI_Win_start .* for rank 2 to call MPI_Win_post\n",
+    "window_never_completed": r"rank 1 waits in MPI_Win_wait .* for rank 3 to call MPI_Win_complete\n",
+    "window_lock_across_barrier": r"for a window lock.*, which rank 2 holds\n",
+    "leaders_tags": r"for tag 40 from rank 2\n.* for tag 41 from rank 0\n",
+    "persistent_not_started": r"Rank 3 has not started a persistent(.|\n)*probably MPI_Allreduce_init",
 }
 
 
-@on(OPEN_MPIS[1], long=[OPEN_MPIS[0]])
-@pytest.mark.parametrize("scenario", [each for each in SCENARIOS if not each.startswith(tuple(LEFT_OUT))])
-def test_verdict_kind_and_ranks(build, scenario):
-    with Job(build, "hangs", scenario) as job:
+def check_scenario(build, scenario, env=None):
+    with Job(build, "hangs", scenario, env=env) as job:
+        if scenario in WORDS:
+            text_with(job, WORDS[scenario])
         if (scenario, build) == ("different_roots", OPEN_MPIS[0]):
             # This build does not keep MPI_Bcast's root.
             assert (
@@ -70,17 +79,66 @@ def test_verdict_kind_and_ranks(build, scenario):
             watched(job, expectation(job))
 
 
+@on(OPEN_MPI, long=[OPEN_MPIS[0]])
+@pytest.mark.parametrize("scenario", HANGS)
+def test_verdict_kind_and_ranks(build, scenario):
+    check_scenario(build, scenario)
+
+
+@on(OPEN_MPI)
+@pytest.mark.parametrize("scenario", NEED_MPI_4)
+def test_the_calls_of_mpi_4(build, scenario):
+    check_scenario(build, scenario)
+
+
+@on(long=OPEN_MPIS)
+@pytest.mark.parametrize("scenario", [each for each in HANGS if not each.startswith("window_")])
+def test_verdicts_over_ucx(build, scenario):
+    check_scenario(build, scenario, UCX)
+
+
+@on(long=[OPEN_MPI])
+@pytest.mark.parametrize("scenario", NEED_MPI_4)
+def test_the_calls_of_mpi_4_over_ucx(build, scenario):
+    check_scenario(build, scenario, UCX)
+
+
+@on(OPEN_MPI, long=[OPEN_MPIS[0]])
+def test_over_ucx_the_counters_prove_a_deadlock(build):
+    with Job(build, "hangs", "wrong_tag", env=UCX) as job:
+        watched(job, expectation(job), under=without_perf_events())
+
+
+@on(OPEN_MPI, long=[OPEN_MPIS[0]])
+def test_a_stopped_rank(build):
+    check_stopped_rank(build)
+
+
+@on(OPEN_MPI, long=[OPEN_MPIS[0]])
+def test_a_rank_that_polled_and_then_blocks(build):
+    check_poll_then_block(build)
+
+
+@on(OPEN_MPI, long=[OPEN_MPIS[0]])
+def test_a_rank_that_computes_between_polls(build):
+    """With a core for each rank, Open MPI does not yield."""
+    check_scenario(build, "poll_and_compute", {"OMPI_MCA_mpi_yield_when_idle": "0"})
+
+
+@on(OPEN_MPI)
+def test_the_parts_of_partitioned_requests_are_not_listed(build):
+    with Job(build, "states", "partitioned", ranks=2) as job:
+        document = report(job.pid)
+    for rank in document["ranks"]:
+        assert "warning" not in rank
+        assert not any(comm[which] for comm in rank["communicators"] for which in ("sends", "receives", "inactive"))
+
+
 @on(*OPEN_MPIS)
 @pytest.mark.parametrize("source", ["wrong_tag.f90", "wrong_tag.cpp"])
 def test_fortran_and_cpp(build, source):
     with Job(build, source, ranks=2) as job:
         text_with(job, "Tag mismatch between ranks 0 and 1", rf"rank 1 waits in MPI_Waitall at {source}:\d+")
-
-
-@on(*OPEN_MPIS)
-def test_over_ucx_a_deadlock_is_only_likely(build):
-    with Job(build, "hangs", "wrong_tag", env=UCX) as job:
-        watched(job, from_one_look(expectation(job)))
 
 
 @on(*OPEN_MPIS)

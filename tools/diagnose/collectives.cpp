@@ -179,9 +179,15 @@ Vertex WaitBuilder::for_collective(const Rank& rank, Wait& wait) {
     };
     const bool has_requests = std::ranges::any_of(rank.operations, is_own);
     const auto by_requests = [&] { return for_each_operation(rank, wait, Rule::all, is_own); };
-    // Any other call, such as MPI_File_open, is known to wait only if it has collective messages pending.
-    if (instance == nullptr)
-        return by_requests();
+    // Any other call is known to wait only if it has messages pending. Open MPI's MPI_Intercomm_create sends some as
+    // the program would, but the program cannot answer them.
+    if (instance == nullptr) {
+        Wait unused{wait.node};
+        return has_requests ? by_requests()
+                            : for_each_operation(rank, unused, Rule::all, [&](const Operation& operation) {
+                                  return is_received_by_call(*wait.thread, operation);
+                              });
+    }
     // Between the collectives that it is made of, a composite may wait for a file system.
     const CallKind kind = kind_of(wait.call->inner.empty() ? wait.call->name : wait.call->inner);
     if (!has_requests && (kind == CallKind::composite || may_be_computing(rank, wait)))

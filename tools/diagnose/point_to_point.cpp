@@ -44,6 +44,14 @@ bool is_plain(const Operation& operation) {
     return operation.is_queued() && !operation.has(mqdump_flag_persistent | mqdump_flag_partitioned);
 }
 
+/// Where a blocking call keeps its request on the stack, that is the only one without a handle. MPI_Ssend has its own
+/// among the rest.
+bool may_belong_to(const Rank& rank, const Call& call, const Operation& operation) {
+    return is_plain(operation) &&
+           (!rank.is_claimed_for(operation, mqdump_claim_blocking_on_stack) ||
+            (call.name == "MPI_Ssend" ? operation.has(mqdump_flag_synchronous) : operation.handle == 0));
+}
+
 }  // namespace
 
 Vertex WaitBuilder::for_call(const Rank& rank, Wait& wait) {
@@ -62,7 +70,8 @@ Vertex WaitBuilder::for_call(const Rank& rank, Wait& wait) {
             return for_blocking(rank, wait, Queue::receives);
         // Unless it is known to wait, it may still be packing its data, and have posted nothing yet.
         return for_each_operation(rank, wait, Rule::one, [&](const Operation& operation) {
-            return is_plain(operation) && (!envelope || (operation.queue == Queue::sends && wait.is_waiting));
+            return may_belong_to(rank, *wait.call, operation) &&
+                   (!envelope || (operation.queue == Queue::sends && wait.is_waiting));
         });
     }
     case CallKind::probe:
@@ -107,16 +116,17 @@ Vertex WaitBuilder::for_blocking(const Rank& rank, Wait& wait, Queue queue) {
         const auto& named = wait.call->arguments.communicator;
         const Vertex pending = for_each_operation(rank, wait, Rule::one, [&](const Operation& operation) {
             const Communicator& comm = rank.communicator_of(operation);
-            return operation.queue == queue && is_plain(operation) &&
+            return operation.queue == queue && may_belong_to(rank, *wait.call, operation) &&
                    (!named || comm.handle == named || comm.role != Role::user) &&
                    (queue == Queue::sends || !alone || operation.state == State::matched ||
                     !rank.is_claimed_for(operation, mqdump_claim_posting_order) ||
                     last[{operation.communicator, operation.path}] == &operation);
         });
         // On some transports a send may have no request of its own, and only wait for room.
-        const bool is_listed = queue == Queue::receives || std::ranges::all_of(rank.claims, [](uint8_t claims) {
-                                   return (claims & mqdump_claim_blocked_sends_listed) != 0;
-                               });
+        const bool is_listed =
+            queue == Queue::receives || std::ranges::all_of(rank.claims, [](uint8_t claims) {
+                return (claims & (mqdump_claim_blocked_sends_listed | mqdump_claim_blocking_on_stack)) != 0;
+            });
         return is_listed ? pending : or_anyone(pending);
     }
 
@@ -124,7 +134,7 @@ Vertex WaitBuilder::for_blocking(const Rank& rank, Wait& wait, Queue queue) {
     for (const Operation& operation : rank.operations)
         if (operation.queue == queue && is_plain(operation) && could_be(rank, operation, *envelope) &&
             state != State::matched)
-            state = operation.state;
+            state = state_of(rank, operation);
     if (state)
         return for_envelope(rank, wait, queue, *envelope, *state);
     // A send with no request only waits for room, which its receiver makes by calling MPI at all.
@@ -168,29 +178,46 @@ Vertex WaitBuilder::for_requests(const Rank& rank, Wait& wait, Rule rule) {
     const auto is_given = [&](const Operation& operation) {
         return operation.queue != Queue::unexpected && given.contains(operation.handle);
     };
-    // That should return at once. MPICH 4.0 never does.
-    if (wait.is_waiting && kind_of(*wait.call) == CallKind::wait_all &&
-        std::ranges::any_of(rank.operations, [&](const Operation& operation) {
-            return is_given(operation) && operation.has(mqdump_flag_whole_collective) &&
-                   operation.state == State::inactive;
-        })) {
+    // A handle may stand for several operations.
+    const auto count_handles = [&](auto wanted) {
+        std::set<MpiHandle> found;
+        for (const Operation& operation : rank.operations)
+            if (is_given(operation) && wanted(operation))
+                found.insert(operation.handle);
+        return found.size();
+    };
+    const auto is_unstarted_collective = [](const Operation& operation) {
+        return operation.has(mqdump_flag_whole_collective) && operation.state == State::inactive;
+    };
+    // With nothing else to wait for, that should return at once. MPICH 4.0 never does.
+    if (wait.is_waiting && kind_of(*wait.call) == CallKind::wait_all && count_handles(is_unstarted_collective) > 0 &&
+        count_handles(std::mem_fn(&Operation::is_unfinished)) == 0 &&
+        count_handles([](const Operation& /*any*/) { return true; }) == given.size()) {
         waits_.inferred.insert(wait.node);
         return set_of(Rule::one, {wait.node});
     }
     const Vertex vertex = for_each_operation(rank, wait, rule, is_given);
     // One that has finished ends the wait, and so may a generalized or one-sided request, which we cannot see into.
-    const auto known = std::ranges::count_if(rank.operations, [&](const Operation& operation) {
-        return is_given(operation) && (operation.is_unfinished() || operation.state == State::inactive);
-    });
-    if (rule == Rule::one && known < std::ssize(given))
+    const size_t known = count_handles(
+        [](const Operation& operation) { return operation.is_unfinished() || operation.state == State::inactive; });
+    if (rule == Rule::one && known < given.size())
         graph_.set_rule(vertex, Rule::free);
     return vertex;
+}
+
+State WaitBuilder::state_of(const Rank& rank, const Operation& operation) const {
+    if (operation.queue != Queue::sends || !rank.is_claimed_for(operation, mqdump_claim_matches_are_hidden) ||
+        matches_.is_delivered(rank, operation))
+        return operation.state;
+    const auto peer = job_.peer_node(rank, operation);
+    return peer && has_left(waits_.state_of(*peer)) ? operation.state : State::matched;
 }
 
 Vertex WaitBuilder::for_operation(const Rank& rank, Wait& wait, const Operation& operation) {
     if (operation.is_whole_collective())
         return for_nonblocking_collective(rank, wait, operation);
-    const Vertex vertex = for_envelope(rank, wait, operation.queue, Envelope::of(rank, operation), operation.state);
+    const Vertex vertex =
+        for_envelope(rank, wait, operation.queue, Envelope::of(rank, operation), state_of(rank, operation));
     if (!operation.has(mqdump_flag_collective | mqdump_flag_maybe_collective))
         return vertex;
     const auto peer = job_.peer_node(rank, operation);

@@ -34,7 +34,8 @@ bool counters_show_no_progress(const Rank& rank) {
         const CallKind kind = thread.call ? kind_of(*thread.call) : finalize;
         return kind == receive || kind == send || kind == send_receive || kind == probe || kind == wait_all ||
                kind == wait_any || kind == detach || kind == finalize ||
-               (has_step && (is_collective(kind) || kind == neighbours));
+               (has_step && (is_collective(kind) || kind == neighbours)) ||
+               std::ranges::any_of(rank.operations, std::bind_front(is_received_by_call, std::cref(thread)));
     };
     return rank.shows_arrivals && (is_wholly_covered(rank) || std::ranges::all_of(rank.threads, goes_through_queues));
 }

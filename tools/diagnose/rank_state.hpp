@@ -35,6 +35,11 @@ inline bool is_wholly_covered(const Rank& rank) {
     return rank.family == nullptr || rank.family->coverage.is_whole;
 }
 
+/// Whether the call that the thread is in has posted this receive for a variable of its own.
+inline bool is_received_by_call(const Thread& thread, const Operation& operation) {
+    return operation.queue == Queue::receives && operation.is_unfinished() && thread.has_on_stack(operation.buffer);
+}
+
 /// Below MPI_THREAD_MULTIPLE, no other thread may call MPI while one is blocked in it.
 bool others_may_call_mpi(const Rank& rank);
 

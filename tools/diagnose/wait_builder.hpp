@@ -34,6 +34,8 @@ private:
     Vertex for_envelope(const Rank& rank, Wait& wait, Queue queue, const Envelope& envelope, State state);
     template <class Wanted>
     Vertex for_each_operation(const Rank& rank, Wait& wait, Rule rule, Wanted wanted);
+    /// Takes a send as matched if its transport would not show that.
+    State state_of(const Rank& rank, const Operation& operation) const;
 
     // Collectives, in collectives.cpp.
     void join_instance(const Rank& rank, Wait& wait);

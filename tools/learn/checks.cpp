@@ -44,6 +44,30 @@ Path path_to(int peer) {
     return peer % 2 == probe::learner_rank % 2 ? Path::host : Path::network;
 }
 
+bool reads_windows_rightly(const LayoutFile& file, const Plugin& plugin, const ProbeRun& run) {
+    Binaries binaries;
+    LiveProcess learner(run.pids()[probe::learner_rank], binaries);
+    Session session(plugin, learner);
+    session.use_only_layout(file.text());
+    session.refresh();
+    Rank rank;
+    session.fill(rank);
+    // What is unknown reads as no epoch, so only the open ones are compared.
+    std::set<std::string> found;
+    for (const Window& window : rank.windows) {
+        found.insert(fmt::format("{} rank {}", window.handle, rank.communicator_of(window).rank));
+        if (window.locks > 0)
+            found.insert(fmt::format("{} locks {}", window.handle, window.locks));
+        for (const auto& [name, group] :
+             {std::pair("exposed_to", &window.exposed_to), {"accessing", &window.accessing}})
+            for (int32_t member = 0; member < group->size(); ++member)
+                found.insert(fmt::format("{} {} {}", window.handle, name, group->at(member)));
+    }
+    for (const std::string& line : run.lines("window"))
+        found.erase(line);
+    return rank.problem.empty() && !rank.windows.empty() && found.empty();
+}
+
 }  // namespace
 
 std::set<std::string> calls_read_rightly(const LayoutFile& file, const ProbeRun& run) {
@@ -132,6 +156,13 @@ void check_arrivals(LayoutFile& file, const Plugin& plugin, ProbeRun& loops) {
             file.numbers.erase(claim);
 }
 
+void check_windows(LayoutFile& file, const Plugin& plugin, const ProbeRun& planted) {
+    if (Layout layout(file); layout.has(Field::osc_module) && !reads_windows_rightly(file, plugin, planted)) {
+        layout.drop_part(info_of(Field::osc_module).part);
+        layout.store_in(file);
+    }
+}
+
 void add_windows(LayoutFile& file, const Plugin& plugin, const ProbeRun& windows) {
     LayoutFile learned = windows.numbers();
     keep_calls(learned, calls_read_rightly(learned, windows), {});
@@ -140,28 +171,7 @@ void add_windows(LayoutFile& file, const Plugin& plugin, const ProbeRun& windows
         if (entry.first.starts_with(CallSites::call_prefix) ||
             entry.first.starts_with(info_of(Field::window_pool).part))
             trial.numbers.insert(entry);
-
-    Binaries binaries;
-    LiveProcess learner(windows.pids()[probe::learner_rank], binaries);
-    Session session(plugin, learner);
-    session.use_only_layout(trial.text());
-    session.refresh();
-    Rank rank;
-    session.fill(rank);
-    // What is unknown reads as no epoch, so only the open ones are compared.
-    std::set<std::string> found;
-    for (const Window& window : rank.windows) {
-        found.insert(fmt::format("{} rank {}", window.handle, rank.communicator_of(window).rank));
-        if (window.locks > 0)
-            found.insert(fmt::format("{} locks {}", window.handle, window.locks));
-        for (const auto& [name, group] :
-             {std::pair("exposed_to", &window.exposed_to), {"accessing", &window.accessing}})
-            for (int32_t member = 0; member < group->size(); ++member)
-                found.insert(fmt::format("{} {} {}", window.handle, name, group->at(member)));
-    }
-    for (const std::string& line : windows.lines("window"))
-        found.erase(line);
-    if (rank.problem.empty() && !rank.windows.empty() && found.empty())
+    if (reads_windows_rightly(trial, plugin, windows))
         file = std::move(trial);
 }
 

@@ -24,6 +24,8 @@ bool can_show_arrivals(const Layout& layout);
 /// polls. Throws Error.
 void check_arrivals(LayoutFile& file, const Plugin& plugin, ProbeRun& loops);
 
+/// Drops Open MPI's windows unless it reads those of this run rightly.
+void check_windows(LayoutFile& file, const Plugin& plugin, const ProbeRun& planted);
 /// Adds what this run has learned of windows, if it reads the run's own rightly. Throws Error.
 void add_windows(LayoutFile& file, const Plugin& plugin, const ProbeRun& windows);
 

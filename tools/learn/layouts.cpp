@@ -106,6 +106,7 @@ StoredLayout Layouts::learn_with(const ProbePlan& plan, const Environment& setti
 
     const ProbeRun planted(plan, launcher_, "plant", settings, time_limit);
     verify_layout(file, plugin_, planted);
+    check_windows(file, plugin_, planted);
     keep_calls(file, calls_read_rightly(file, planted), right_below_multiple);
     file.numbers[StoredLayout::verified] = shows_end_of_mpi(Layout(file)) ? 1 : 0;
     file.numbers[StoredLayout::edition] = StoredLayout::latest_edition;

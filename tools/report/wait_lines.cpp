@@ -54,8 +54,10 @@ std::string creation_phrase(const Job& job, const Wait& wait) {
         (wait.call->name != "MPI_Intercomm_create" && wait.call->name != "MPI_Comm_create_group"))
         return "";
     for (const Operation& step : rank.operations)
-        if (step.is_collective() && step.queue == Queue::receives && step.state == State::pending)
-            if (const auto tag = rank.family->collectives.creation_tag(step.tag))
+        if (step.queue == Queue::receives && step.state == State::pending)
+            if (const auto tag = step.is_collective() ? rank.family->collectives.creation_tag(step.tag)
+                                 : is_received_by_call(*wait.thread, step) ? std::optional(step.tag)
+                                                                           : std::nullopt)
                 return fmt::format(" for tag {} from {}", *tag, peer_phrase(job, wait.node, Envelope::of(rank, step)));
     return "";
 }

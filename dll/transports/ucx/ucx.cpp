@@ -1,6 +1,7 @@
 #include "transports/ucx/ucx.hpp"
 
 #include "transports/transports.hpp"
+#include "ucx/interfaces.hpp"
 
 namespace mqdump::dll {
 namespace {
@@ -27,6 +28,16 @@ mqdump_transport describe(const Layout& layout) {
             .queues = {read_with(ucx_send_tag, layout.has(ucx_send_tag, ucx_address_stride) ? shows_all : nullptr),
                        read_with(ucx_receive_tag, layout.has(ucx_receive_tag) ? shows_all : nullptr),
                        read_with(ucx_header, layout.has(ucx_header) ? shows_all : nullptr)}};
+}
+
+void read_arrivals(Scan& scan, std::span<const Address> matching) {
+    auto& arrivals = scan.network.arrivals;
+    arrivals.are_shown = scan.layout.has(ucx_shows_arrivals) && scan.requests.vcis().size() <= matching.size();
+    for (const Address state : matching) {
+        const ucx::Interfaces interfaces = ucx::read_interfaces(scan, state - scan.layout[ucx_matching], scan.movement);
+        arrivals.are_shown &= interfaces.are_counted;
+        arrivals.use_tcp |= interfaces.use_tcp;
+    }
 }
 
 }  // namespace
@@ -73,7 +84,7 @@ void read_ucx(Scan& scan) {
     scan.attempt([&] { ucx::read_sends(scan, sends); });
     scan.attempt([&] { ucx::read_receives(scan, receives, matching); });
     scan.attempt([&] { ucx::read_unexpected(scan, matching); });
-    ucx::read_arrivals(scan, matching);
+    read_arrivals(scan, matching);
     if (scan.requests.vcis().size() > matching.size())
         scan.network.whole_queues &= ~(1 << mqs_unexpected_messages);
 }

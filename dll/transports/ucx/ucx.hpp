@@ -1,4 +1,4 @@
-// What the readers of UCX's three queues and of its counters share.
+// What the readers of UCX's three queues share.
 #pragma once
 
 #include "mpich/scan.hpp"
@@ -33,13 +33,11 @@ struct Pair {
 
     /// Layout offsets count from the handle.
     int64_t at(const Layout& layout, Field field) const { return layout[field] - layout[Field::ucx_start]; }
-    uint32_t flags() const { return record.u32(ucp::request::flags); }
 };
 
 void read_sends(Scan& scan, std::span<const Pair> sends);
 /// `matching` is the address of each worker's tag-matching state.
 void read_receives(Scan& scan, std::span<const Pair> receives, std::span<const Address> matching);
 void read_unexpected(Scan& scan, std::span<const Address> matching);
-void read_arrivals(Scan& scan, std::span<const Address> matching);
 
 }  // namespace mqdump::dll::ucx

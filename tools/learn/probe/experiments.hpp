@@ -16,6 +16,8 @@ void learn_calls(Probe& probe, std::span<const Signature> functions);
 void bind_open_mpi();
 /// On every rank. The result holds the layout.
 std::unique_ptr<Probe> learn_open_mpi(ProbeRanks& ranks);
+/// On every rank. Its windows need no job of their own, since it says so when it cannot make one.
+void plant_open_mpi_windows(ProbeRanks& ranks);
 
 // In mpich/.
 void learn_communicators(ProbeContext& probe);

@@ -69,6 +69,13 @@ std::unique_ptr<Probe> learn_mpich(ProbeRanks& ranks) {
     return probe;
 }
 
+std::vector<Signature> callable_by(const ProbeRanks& ranks) {
+    std::vector<Signature> functions(std::from_range, signatures);
+    if (ranks.world().window != 0)
+        functions.append_range(window_signatures);
+    return functions;
+}
+
 void learn(ProbeRanks& ranks) {
     const std::unique_ptr<Probe> probe = is_open_mpi() ? learn_open_mpi(ranks) : learn_mpich(ranks);
     // From here on, no other rank answers.
@@ -76,7 +83,7 @@ void learn(ProbeRanks& ranks) {
     ranks.barrier();
     if (!ranks.is_learner())
         return;
-    learn_calls(*probe, signatures);
+    learn_calls(*probe, callable_by(ranks));
     park_calls(ranks, signatures, Calls::with_own_loop);
     say_numbers(*probe);
 }
@@ -110,10 +117,12 @@ void run(std::span<char*> arguments) {
     if (mode == "windows")
         learn_and_plant_windows(ranks);
     if (mode == "plant") {
+        if (is_open_mpi())
+            plant_open_mpi_windows(ranks);
         ranks.say_together(plant(ranks));
         if (ranks.is_learner()) {
             say("level " + std::to_string(thread_level));
-            park_calls(ranks, signatures, Calls::all);
+            park_calls(ranks, callable_by(ranks), Calls::all);
         }
     }
     ranks.say_ready();

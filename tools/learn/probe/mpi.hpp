@@ -29,12 +29,12 @@ inline Word info_null = 0x1c000000;
 inline Word request_null = 0x2c000000;
 inline int tag_ub_key = 0x64400001;
 inline int source_wildcard = mpi_any_source;
+inline int lock_exclusive = 234;
+inline int lock_shared = 235;
+inline int mode_no_check = 1024;
 inline size_t handle_size = 4;
 
 constexpr int mpi_undefined = -32766;
-constexpr int lock_exclusive = 234;
-constexpr int lock_shared = 235;
-constexpr int mode_no_check = 1024;
 constexpr int thread_serialized = 2;
 
 struct Status {

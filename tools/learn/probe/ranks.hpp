@@ -103,10 +103,10 @@ public:
     const std::vector<Type>& contiguous_types() const { return contiguous_types_; }
     const Type& strided_type() const { return strided_type_; }
 
-    /// Gives each intracommunicator of comms() its window.
-    void make_windows() {
-        for (Comm& comm : comms_)
-            comm.window = comm.remote_group.empty() ? make_window(comm) : 0;
+    /// Gives each intracommunicator among so many of comms() its window.
+    void make_windows(size_t count, Word (*make)(const Comm&)) {
+        for (Comm& comm : std::span(comms_).first(count))
+            comm.window = comm.remote_group.empty() ? make(comm) : 0;
     }
 
     /// Ranks that draw in the same order get the same numbers.

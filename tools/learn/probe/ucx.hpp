@@ -1,7 +1,7 @@
 // Searches in UCX's own structures, whichever MPI library uses it.
 #pragma once
 
-#include "learn/probe/search.hpp"
+#include "learn/probe/probe.hpp"
 #include "ucx/shapes.hpp"
 
 namespace mqdump::probe {
@@ -24,5 +24,15 @@ inline Offset find_ucx_header(Address matching, uint64_t tag) {
             return header;
     return std::nullopt;
 }
+
+/// The layout counts the members of a ucp_request_t back from the handle.
+inline void set_in_ucx_request(Layout& layout, Field field, Offset offset) {
+    layout.set(field, offset ? Offset(*offset + layout[Field::ucx_start]) : std::nullopt);
+}
+
+/// The length and buffer in ucp_request_t.send. The samples hold UCX's requests.
+void learn_ucx_send_data(Layout& layout, const Samples& sends);
+/// Runs on every rank. Only the learner is asked for its worker.
+void learn_ucx_counters(Probe& probe, const std::function<Address()>& worker);
 
 }  // namespace mqdump::probe

@@ -1,6 +1,7 @@
 // Finds MPIR_Win's communicator and open epochs, and the members of the groups that those name.
 
 #include "learn/probe/experiments.hpp"
+#include "learn/probe/verification/verification.hpp"
 
 namespace mqdump::probe {
 namespace {
@@ -56,10 +57,6 @@ void learn_locks(ProbeContext& probe, const Pool& pool, int window) {
     probe.layout.set(window_locks_of_all, find_field(states, 4, &State::locks_of_all));
 }
 
-void say_of(int window, const char* what, int number) {
-    say("window " + std::to_string(static_cast<uint32_t>(window)) + ' ' + what + ' ' + std::to_string(number));
-}
-
 /// With MPI_MODE_NOCHECK, neither call waits for the other side.
 Offsets open_epoch(const Pool& pool, int window, const char* function, int group, Address group_address) {
     mpi(function, group, mode_no_check, window);
@@ -95,25 +92,14 @@ void learn_fields(ProbeContext& probe, const std::vector<std::pair<int, const Co
     }
     for (int member = 0; member < rank_count; ++member)
         for (const char* epoch : {"exposed_to", "accessing"})
-            say_of(spare, epoch, member);
-}
-
-/// Other epochs than those that the fields were learned from.
-void plant_epochs(int locked, int paired) {
-    mpi("Win_lock", lock_exclusive, remote_ranks[1], 0, locked);
-    mpi("Win_lock", lock_shared, learner_rank, 0, locked);
-    say_of(locked, "locks", 2);
-    mpi("Win_post", make_group({remote_ranks[1]}), mode_no_check, paired);
-    say_of(paired, "exposed_to", remote_ranks[1]);
-    mpi("Win_start", make_group({neighbour_rank}), mode_no_check, paired);
-    say_of(paired, "accessing", neighbour_rank);
+            say_of_window(spare, epoch, member);
 }
 
 }  // namespace
 
 void learn_windows(ProbeContext& probe) {
     ProbeRanks& ranks = probe.ranks;
-    ranks.make_windows();
+    ranks.make_windows(ranks.comms().size(), make_window);
     std::vector<std::pair<int, const Comm*>> windows;
     for (const Comm& comm : ranks.comms())
         if (comm.window != 0)
@@ -123,9 +109,10 @@ void learn_windows(ProbeContext& probe) {
         windows.emplace_back(make_window(ranks.world()), &ranks.world());
     probe.on_learner([&] {
         learn_fields(probe, windows);
-        plant_epochs(windows.rbegin()[1].first, windows.rbegin()[2].first);
+        plant_locks(windows.rbegin()[1].first);
+        plant_epochs(windows.rbegin()[2].first);
         for (const auto& [window, comm] : windows)
-            say_of(window, "rank", comm->rank);
+            say_of_window(window, "rank", comm->rank);
     });
     ranks.polling_barrier();
 }

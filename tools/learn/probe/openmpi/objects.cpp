@@ -1,4 +1,4 @@
-// Finds Open MPI's communicators, its containers and its non-blocking collectives.
+// Finds Open MPI's communicators and its containers.
 
 #include "learn/probe/openmpi/objects.hpp"
 
@@ -80,36 +80,6 @@ void learn_variables(OpenMpiProbe& probe) {
     probe.layout.set(ompi_list_chunks, find_lists(list));
 }
 
-/// The component named libnbc on the list at this address; null if there is none.
-Address libnbc_on(Address list) {
-    Address item = read_pointer(list + ompi::list::first);
-    for (int step = 0; step < 64 && item != list + ompi::list::sentinel; ++step) {
-        if (const Address component = read_pointer(item + ompi::item::size);
-            is_text(component + ompi::component_name, "libnbc"))
-            return component;
-        item = read_pointer(item + ompi::item::next);
-    }
-    return {};
-}
-
-/// No other rank joins this barrier, so it stays on ompi_coll_libnbc_component_t.active_requests.
-void learn_collectives(OpenMpiProbe& probe) {
-    const Blob framework(variable("ompi_coll_base_framework"), 256);
-    const Offset components =
-        find_lists(framework).where([&](int64_t at) { return static_cast<bool>(libnbc_on(framework.address() + at)); });
-    if (!components)
-        return;
-    probe.set_root(ompi_coll_components, framework.address() + *components);
-    const Word comm = probe.ranks.comms()[2].handle;
-    const Address request(mpi_handle("Ibarrier", comm));
-    const Blob component(libnbc_on(probe.root(ompi_coll_components)), 2048);
-    probe.layout.set(ompi_nbc_requests, find_lists(component).where([&](int64_t at) {
-        return component.pointer(at + ompi::list::first) == request;
-    }));
-    // Every ompi_request_t has its communicator, and libnbc keeps it once more.
-    probe.layout.set(ompi_nbc_comm, find_pointer(read_object(request), Address(comm)).first_of_copies());
-}
-
 }  // namespace
 
 void bind_open_mpi() {
@@ -125,6 +95,9 @@ void bind_open_mpi() {
     byte_type.handle = type_byte;
     int_type.handle = type_int;
     tag_ub_key = 0;
+    lock_exclusive = 1;
+    lock_shared = 2;
+    mode_no_check = 1;
     source_wildcard = ompi::any;
     handle_size = sizeof(void*);
 }
@@ -137,7 +110,8 @@ std::unique_ptr<Probe> learn_open_mpi(ProbeRanks& ranks) {
         learn_ob1(*probe);
     if (has_selected("ucx"))
         learn_ucx_pml(*probe);
-    probe->on_learner([&] { learn_collectives(*probe); });
+    learn_one_sided(*probe);
+    learn_compound_requests(*probe);
     return probe;
 }
 

@@ -50,5 +50,8 @@ public:
 // These run on every rank.
 void learn_ob1(OpenMpiProbe& probe);
 void learn_ucx_pml(OpenMpiProbe& probe);
+void learn_one_sided(OpenMpiProbe& probe);
+/// It leaves collectives open that no other rank joins, and so comes last.
+void learn_compound_requests(OpenMpiProbe& probe);
 
 }  // namespace mqdump::probe

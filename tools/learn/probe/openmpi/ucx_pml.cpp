@@ -27,8 +27,11 @@ uint64_t envelope(const Layout& layout, const Comm& comm, int source, int tag) {
            static_cast<uint64_t>(read_int(Address(comm.handle) + layout[ompi_comm_index]));
 }
 
-/// Returns the worker's ucp_tag_match_t.
-Address learn_worker(OpenMpiProbe& probe) {
+Address worker_of(const Probe& probe) {
+    return read_pointer(read_pointer(probe.root(ompi_pml)) + probe.layout[ompi_ucx_worker]);
+}
+
+void learn_worker(OpenMpiProbe& probe) {
     Layout& layout = probe.layout;
     // With a wildcard tag, receives share one queue in every release.
     Samples queue;
@@ -57,7 +60,6 @@ Address learn_worker(OpenMpiProbe& probe) {
         layout.set(ucx_matching, find_queue(read_pointer(*place)));
     }
     cancel_all(queue);
-    return read_pointer(function + layout[ompi_ucx_worker]) + layout[ucx_matching];
 }
 
 void learn_receives(OpenMpiProbe& probe) {
@@ -84,6 +86,57 @@ void learn_receives(OpenMpiProbe& probe) {
     layout.set(ompi_ucx_parent, find_parent(layout[ompi_ucx_child]));
 }
 
+/// ucp_worker.req_mp, to which the word before each request points, and the list of its chunks.
+void learn_pool(OpenMpiProbe& probe, const Samples& samples) {
+    namespace shape = ucs::pool;
+    Layout& layout = probe.layout;
+    const Address worker = worker_of(probe);
+    const auto holds = [](Address chunk, Address element, const Blob& data) {
+        const int64_t alignment = data.i32(shape::alignment);
+        const int64_t stride = (data.i32(shape::element_size) + alignment - 1) & -alignment;
+        const int64_t distance = element - read_pointer(chunk + shape::elements);
+        return stride > 0 && distance >= 0 && distance % stride == 0 &&
+               distance / stride < read_int(chunk + shape::element_count);
+    };
+    const Blob& newest = samples.back().blob;
+    const auto find_chunks = [&](int64_t header) {
+        const Blob data(read_pointer(newest.pointer(header) + shape::data), 128);
+        return find_offset({0, data.size()}, 8,
+                           [&](int64_t at) { return holds(data.pointer(at), newest.address() + header, data); });
+    };
+    const Offset header = common_offset(samples, 8, [&](const Sample& s, int64_t at) {
+                              return s.blob.pointer(at) > worker && s.blob.pointer(at) < worker + layout[ucx_matching];
+                          }).where([&](int64_t at) { return !find_chunks(at).empty(); });
+    if (!header)
+        return;
+    layout.set(ucx_start, from_handle(*header + shape::element_header));
+    layout.set(ompi_ucx_pool, newest.pointer(*header) - worker);
+    layout.set(ompi_ucx_chunks, find_chunks(*header));
+}
+
+void learn_sends(OpenMpiProbe& probe) {
+    Layout& layout = probe.layout;
+    Samples sends = probe.post_to_remote_ranks("Issend");
+    for (const int remote : remote_ranks) {
+        const Message like = probe.random_message(probe.ranks.world(), remote);
+        sends.push_back(probe.post(make_message(*like.comm, remote, like.tag, like.count << 16, like.type), "Isend"));
+    }
+    learn_pool(probe, inside_ucx(sends));
+    std::vector<Holder> processes;
+    for (Sample& s : sends) {
+        s.blob = Blob(Address(s.request) + layout[ucx_start], -layout[ucx_start]);
+        const Address group = read_pointer(Address(s.message.comm->handle) + layout[ompi_comm_remote_group]);
+        processes.push_back({read_object(read_pointer(read_pointer(group + ompi::group::members) + 8 * peer_of(s))),
+                             s.blob.pointer(ucp::request::endpoint)});
+    }
+    layout.set(ompi_ucx_endpoint, find_pointer(processes));
+    set_in_ucx_request(layout, ucx_send_endpoint, ucp::request::endpoint);
+    set_in_ucx_request(layout, ucx_send_tag, find_field(sends, 8, [&](const Sample& s) {
+                           return envelope(layout, *s.message.comm, s.message.comm->rank, tag_of(s));
+                       }));
+    learn_ucx_send_data(layout, sends);
+}
+
 void learn_unexpected(OpenMpiProbe& probe, Address matching, int sender, int tag) {
     Layout& layout = probe.layout;
     const uint64_t bits = envelope(layout, probe.ranks.world(), sender, tag);
@@ -103,10 +156,12 @@ void learn_ucx_pml(OpenMpiProbe& probe) {
     const int sender = remote_ranks[0];
     const Arrival arrival = probe.send_unexpected(sender, {{24, "Isend"}}).front();
     probe.on_learner([&] {
-        const Address matching = learn_worker(probe);
-        learn_unexpected(probe, matching, sender, arrival.tag);
+        learn_worker(probe);
+        learn_unexpected(probe, worker_of(probe) + probe.layout[ucx_matching], sender, arrival.tag);
         learn_receives(probe);
+        learn_sends(probe);
     });
+    learn_ucx_counters(probe, [&] { return worker_of(probe); });
 }
 
 }  // namespace mqdump::probe

@@ -87,54 +87,12 @@ public:
                 return envelope(probe_.context_of(comm, comm_context), comm.rank, tag_of(s), layout_[ucx_source_shift]);
             }));
         learn_endpoints(sends);
-
-        // The newer protocols keep the length and buffer in send.state.dt_iter. Each send may use either kind.
-        Samples newer;
-        Samples older;
-        for (const Sample& s : sends)
-            ((s.blob.at(ucp::request::flags, 4) & ucp::request_flag::uses_iterator) != 0 ? newer : older).push_back(s);
-        set(ucx_iterator_bytes, common_offset(newer, 8, [](const Sample& s, int64_t at) {
-                return s.blob.u64(at) == static_cast<uint64_t>(bytes_of(s)) &&
-                       s.blob.u64(at + ucp::iterator::buffer) == buffer_of(s);
-            }));
-        set(ucx_send_bytes, find_field(older, 8, bytes_of));
-        set(ucx_send_buffer, find_field(older, 8, buffer_of));
+        learn_ucx_send_data(layout_, sends);
     }
 
-    /// ucp_worker.ifaces and uct_base_iface_t.md. Returns the interfaces that receive through a FIFO.
-    std::vector<Address> learn_interfaces() {
-        const Blob members(worker(), layout_[ucx_matching]);
-        const auto interfaces_at = [&](int64_t list) {
-            const int32_t count = members.i32(list + uct::interface_count);
-            std::vector<Holder> interfaces;
-            for (int64_t i = 0; count <= uct::most_interfaces && i < count; ++i)
-                interfaces.push_back({Blob(read_pointer(read_pointer(members.pointer(list) + 8 * i)), 1024), {}});
-            return interfaces;
-        };
-        const auto medium = [](const Holder& interface, int64_t domain) {
-            return uct::medium_of(interface.blob.pointer(domain), read_blob);
-        };
-        const auto find_domain = [&](int64_t list) {
-            return common_offset(interfaces_at(list), 8, [&](const Holder& interface, int64_t at) {
-                return medium(interface, at) != uct::Medium::unknown;
-            });
-        };
-        const Offset list = find_offset({0, members.size()}, 8, [&](int64_t at) { return !find_domain(at).empty(); });
-        const Offset domain = list ? find_domain(*list).only() : std::nullopt;
-        if (!list || !domain)
-            return {};
-        layout_.set(ucx_interfaces, list);
-        layout_.set(ucx_memory_domain, domain);
-        std::vector<Address> fifos;
-        for (const Holder& interface : interfaces_at(*list))
-            if (medium(interface, *domain) == uct::Medium::fifo)
-                fifos.push_back(interface.blob.address());
-        return fifos;
-    }
-
-private:
     Address worker() const { return read_pointer(probe_.root(ucx_workers)); }
 
+private:
     /// MPIDI_UCX_request_t.ucp_request. It points just past a ucp_request_t, whose user_data points back at MPICH's.
     bool learn_handle(const Samples& receives) {
         constexpr int64_t largest_request = 512;
@@ -167,10 +125,7 @@ private:
         return samples;
     }
 
-    /// The layout counts the members of a ucp_request_t back from the handle.
-    void set(Field field, Offset in_ucx_request) {
-        layout_.set(field, in_ucx_request ? Offset(*in_ucx_request + layout_[ucx_start]) : std::nullopt);
-    }
+    void set(Field field, Offset offset) { set_in_ucx_request(layout_, field, offset); }
 
     static uint64_t envelope(uint64_t context, int source, int tag, int64_t source_shift) {
         return context << ucp::context_shift | static_cast<uint64_t>(source) << source_shift |
@@ -249,25 +204,6 @@ private:
     Layout& layout_;
 };
 
-/// uct_mm_iface_t.read_index: the word, in one of these interfaces, that rises by one for each message.
-void learn_read_index(ProbeContext& probe, const std::vector<Address>& fifos) {
-    constexpr int64_t largest_interface = 4096;
-    using Word = std::pair<Address, int64_t>;
-    std::vector<Word> words;
-    for (const Address fifo : fifos)
-        for (int64_t at = 0; at < largest_interface; at += 8)
-            words.emplace_back(fifo, at);
-    const auto value_of = [](const Word& word) { return Blob(word.first + word.second, 8).u64(0); };
-    Candidates counters(std::move(words));
-    // The first message may set up the connection.
-    probe.transfer(remote_ranks[0], learner_rank, 1);
-    for (const int messages : {7, 0, 19})
-        counters = counters.rising(value_of, messages, messages,
-                                   [&] { probe.transfer(remote_ranks[0], learner_rank, messages); });
-    if (const auto counter = counters.only())
-        probe.layout.set(ucx_read_index, counter->second);
-}
-
 }  // namespace
 
 void learn_ucx(ProbeContext& probe) {
@@ -280,9 +216,7 @@ void learn_ucx(ProbeContext& probe) {
     const Arrival arrival = probe.send_unexpected(remote_ranks[0], {{small_message, "Isend"}}).front();
     probe.on_learner([&] { ucx.learn_header(arrival); });
     probe.on_learner([&] { ucx.learn_sends(); });
-    std::vector<Address> fifos;
-    probe.on_learner([&] { fifos = ucx.learn_interfaces(); });
-    learn_read_index(probe, fifos);
+    learn_ucx_counters(probe, [&] { return ucx.worker(); });
 }
 
 }  // namespace mqdump::probe

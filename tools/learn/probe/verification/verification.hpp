@@ -9,6 +9,12 @@ namespace mqdump::probe {
 /// and `operation` lines, which say what a correct layout must find.
 std::vector<std::string> plant(ProbeRanks& ranks);
 
+/// Says `window HANDLE WHAT NUMBER`, which a correct layout may find.
+void say_of_window(Word window, const char* what, int number);
+/// These open epochs on a window of all ranks, in their order, and say so.
+void plant_locks(Word window);
+void plant_epochs(Word window);
+
 /// Runs each kind of message loop between the learner and one peer on each path. After every turn it says
 /// `checkpoint PEER start|moved|still`, and waits for resume_signal().
 void run_loops(ProbeRanks& ranks);
