@@ -46,8 +46,11 @@ void learn_read_index(Probe& probe, const std::vector<Address>& fifos) {
             words.emplace_back(fifo, at);
     const auto value_of = [](const Word& word) { return Blob(word.first + word.second, 8).u64(0); };
     Candidates counters(std::move(words));
-    // The first message may set up the connection.
-    probe.transfer(remote_ranks[0], learner_rank, 1);
+    // The learner's earlier sends may have started to set up connections. A round trip brings in the answers to that.
+    for (const int remote : remote_ranks) {
+        probe.transfer(learner_rank, remote, 1);
+        probe.transfer(remote, learner_rank, 1);
+    }
     for (const int messages : {7, 0, 19})
         counters = counters.rising(value_of, messages, messages,
                                    [&] { probe.transfer(remote_ranks[0], learner_rank, messages); });
