@@ -140,21 +140,44 @@ bool add_send(Scan& scan, Endpoints& endpoints, const Record& request, Address h
     return true;
 }
 
-/// Adds the sends, and takes the handle from each receive that is not the pool's. Returns whether the pool has nothing
-/// else under way, such as a receive that has matched, whose data may move with no message.
+/// One that the program has not waited for. The envelope counts only if Open MPI's status agrees with it.
+void add_finished_receive(Scan& scan, const Record& request, Address handle) {
+    namespace shape = ompi::request;
+    const Layout& layout = scan.layout;
+    if ((request.u32(ucp::request::flags) & ucp::request_flag::receives_tag) == 0 || !layout.has(ompi_request_state))
+        return;
+    const int64_t tag = handle - request.address() + layout[ucx_receive_tag];
+    const int64_t complete = handle - request.address() + layout[ompi_request_state] - shape::state;
+    auto operation = with_envelope(scan, mqs_pending_receives, request.u64(tag + ucp::request::received_tag));
+    if (!operation || request.u64(complete) != shape::completed || request.i32(complete + shape::is_cancelled) != 0 ||
+        request.i32(complete + shape::tag) != operation->tag ||
+        request.i32(complete + shape::source) != operation->peer ||
+        operation->peer >= scan.communicators[static_cast<size_t>(operation->communicator)].peers().size())
+        return;
+    operation->state = mqdump_state_complete;
+    operation->bytes = request.word(tag + ucp::request::received_bytes);
+    operation->request = operation->handle = handle.value();
+    scan.keep(*operation);
+}
+
+/// Adds the sends and the finished receives, and takes the handle from each receive that is not the pool's. Returns
+/// whether the pool has nothing else under way, such as a receive that has matched, whose data may move with no
+/// message.
 bool read_pool(Scan& scan, Address worker, std::set<Address> receives) {
     const Layout& layout = scan.layout;
     Endpoints endpoints(scan);
     bool is_all_listed = true;
-    ucx::for_each_in_use(
-        scan.target, worker + layout[ompi_ucx_pool], layout[ompi_ucx_chunks], [&](const Record& request) {
-            const Address handle = request.address() - layout[ucx_start];
-            if (receives.erase(handle) != 0 || (request.u32(ucp::request::flags) & ucp::request_flag::completed) != 0)
-                return;
-            // It records how far a long transfer has come.
-            scan.movement.add(request.part(0, handle - request.address()).bytes());
-            is_all_listed &= add_send(scan, endpoints, request, handle);
-        });
+    ucx::for_each_in_use(scan.target, worker + layout[ompi_ucx_pool], layout[ompi_ucx_chunks],
+                         [&](const Record& request) {
+                             const Address handle = request.address() - layout[ucx_start];
+                             if (receives.erase(handle) != 0)
+                                 return;
+                             if ((request.u32(ucp::request::flags) & ucp::request_flag::completed) != 0)
+                                 return add_finished_receive(scan, request, handle);
+                             // It records how far a long transfer has come.
+                             scan.movement.add(request.part(0, handle - request.address()).bytes());
+                             is_all_listed &= add_send(scan, endpoints, request, handle);
+                         });
     for (mqdump_operation& operation : scan.operations)
         if (receives.contains(Address(operation.handle)))
             operation.handle = 0;

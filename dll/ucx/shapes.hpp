@@ -20,6 +20,8 @@ constexpr int64_t endpoint = 24;  ///< of a send
 // These count from a receive's tag.
 constexpr int64_t tag_mask = 8;
 constexpr int64_t sequence = 16;  ///< rises in posting order
+constexpr int64_t received_tag = 32;
+constexpr int64_t received_bytes = 40;
 }  // namespace request
 
 namespace request_flag {
@@ -31,6 +33,7 @@ constexpr uint32_t data_is_out = 1 << 4;
 constexpr uint32_t has_callback = 1 << 6;  ///< until it is released
 constexpr uint32_t synchronous = 1 << 8;
 constexpr uint32_t sends_tag = 1 << 14;  ///< in the older protocols
+constexpr uint32_t receives_tag = 1 << 17;
 }  // namespace request_flag
 
 /// ucp_datatype_iter_t, counted from its length.

@@ -51,6 +51,7 @@ LEFT_OUT = {
     "poll_ring_minus_one": "it does not hang, since -1 is not MPI_PROC_NULL",
     "alltoallv_counts": "it does not hang on 4.1",
 }
+LEFT_OUT_OVER_UCX = {"skipped_neighbours": "cut to 24 bits, the tags of that collective are like the program's"}
 WITH_OWN_TESTS = ("stopped_rank", "poll_then_block", "poll_and_compute")
 NEED_MPI_4 = ("persistent_not_started", "isendrecv_wrong_tag")
 HANGS = [each for each in SCENARIOS if each not in (*LEFT_OUT, *WITH_OWN_TESTS, *NEED_MPI_4)]
@@ -92,9 +93,15 @@ def test_the_calls_of_mpi_4(build, scenario):
 
 
 @on(long=OPEN_MPIS)
-@pytest.mark.parametrize("scenario", [each for each in HANGS if not each.startswith("window_")])
+@pytest.mark.parametrize("scenario", [each for each in HANGS if each not in LEFT_OUT_OVER_UCX])
 def test_verdicts_over_ucx(build, scenario):
-    check_scenario(build, scenario, UCX)
+    """The windows of osc/ucx are not read."""
+    if (scenario, build) == ("slow_receiver", OPEN_MPIS[0]):
+        # This build does not keep MPI_Send's peer, and the receiver has not taken the message in.
+        with Job(build, "hangs", scenario, env=UCX) as job:
+            watched(job, "waiting")
+    else:
+        check_scenario(build, scenario, {**UCX, "OMPI_MCA_osc": "^ucx"})
 
 
 @on(long=[OPEN_MPI])

@@ -44,6 +44,11 @@ bool is_plain(const Operation& operation) {
     return operation.is_queued() && !operation.has(mqdump_flag_persistent | mqdump_flag_partitioned);
 }
 
+/// Whether every path makes one of these claims.
+bool claims_everywhere(const Rank& rank, int wanted) {
+    return std::ranges::all_of(rank.claims, [&](uint8_t claims) { return (claims & wanted) != 0; });
+}
+
 /// Where a blocking call keeps its request on the stack, that is the only one without a handle. MPI_Ssend has its own
 /// among the rest.
 bool may_belong_to(const Rank& rank, const Call& call, const Operation& operation) {
@@ -69,10 +74,13 @@ Vertex WaitBuilder::for_call(const Rank& rank, Wait& wait) {
             }))
             return for_blocking(rank, wait, Queue::receives);
         // Unless it is known to wait, it may still be packing its data, and have posted nothing yet.
-        return for_each_operation(rank, wait, Rule::one, [&](const Operation& operation) {
-            return may_belong_to(rank, *wait.call, operation) &&
-                   (!envelope || (operation.queue == Queue::sends && wait.is_waiting));
+        const Vertex listed = for_each_operation(rank, wait, Rule::one, [&](const Operation& operation) {
+            return operation.queue == Queue::sends
+                       ? may_belong_to(rank, *wait.call, operation) && (!envelope || wait.is_waiting)
+                       : is_plain(operation) && !envelope;
         });
+        // Those receives may be the program's, while the call's own messages have matched.
+        return !envelope && claims_everywhere(rank, mqdump_claim_matches_are_hidden) ? or_anyone(listed) : listed;
     }
     case CallKind::probe:
         return for_probe(rank, wait);
@@ -123,10 +131,8 @@ Vertex WaitBuilder::for_blocking(const Rank& rank, Wait& wait, Queue queue) {
                     last[{operation.communicator, operation.path}] == &operation);
         });
         // On some transports a send may have no request of its own, and only wait for room.
-        const bool is_listed =
-            queue == Queue::receives || std::ranges::all_of(rank.claims, [](uint8_t claims) {
-                return (claims & (mqdump_claim_blocked_sends_listed | mqdump_claim_blocking_on_stack)) != 0;
-            });
+        const bool is_listed = queue == Queue::receives || claims_everywhere(rank, mqdump_claim_blocked_sends_listed |
+                                                                                       mqdump_claim_blocking_on_stack);
         return is_listed ? pending : or_anyone(pending);
     }
 
