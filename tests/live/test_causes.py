@@ -55,8 +55,8 @@ def test_a_rank_that_polled_and_then_blocks_is_blocked():
     check_poll_then_block(DEBIAN)
 
 
-def check_poll_then_block(build):
-    with Job(build, "hangs", "poll_then_block") as job:
+def check_poll_then_block(build, env=None):
+    with Job(build, "hangs", "poll_then_block", env=env) as job:
         with subprocess.Popen([MQDUMP, str(job.pid), "--format", "json"], stdout=subprocess.PIPE) as watcher:
             time.sleep(0.5)
             job.tell("go")

@@ -128,8 +128,8 @@ def test_a_stopped_rank_is_not_deadlocked_and_stays_stopped(build):
     check_stopped_rank(build)
 
 
-def check_stopped_rank(build):
-    with Job(build, "hangs", "stopped_rank") as job:
+def check_stopped_rank(build, env=None):
+    with Job(build, "hangs", "stopped_rank", env=env) as job:
         settled(job, ("likely_deadlock", "wait_cycle", [0, 1]))
         os.kill(job.pids[1], signal.SIGSTOP)
         wait_until(lambda: state_of(job.pids[1]) == "T", "rank 1 to stop")
