@@ -38,6 +38,7 @@ std::vector<Address> read_entries(const Target& target, Address group) {
         throw Damage{"a group has an impossible size", group};
     const Copy members = target.read(header.pointer(ompi::group::members), 8 * count);
     std::vector<Address> entries;
+    entries.reserve(static_cast<size_t>(count));
     for (int64_t i = 0; i < count; ++i)
         entries.push_back(members.pointer(8 * i));
     return entries;
