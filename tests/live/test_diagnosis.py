@@ -125,7 +125,11 @@ def check_dead_rank(job):
 
 @on(*ENGINES)
 def test_a_stopped_rank_is_not_deadlocked_and_stays_stopped(build):
-    with Job(build, "hangs", "stopped_rank") as job:
+    check_stopped_rank(build)
+
+
+def check_stopped_rank(build, env=None):
+    with Job(build, "hangs", "stopped_rank", env=env) as job:
         settled(job, ("likely_deadlock", "wait_cycle", [0, 1]))
         os.kill(job.pids[1], signal.SIGSTOP)
         wait_until(lambda: state_of(job.pids[1]) == "T", "rank 1 to stop")
