@@ -12,7 +12,7 @@ struct StoredLayout {
     static constexpr const char* verified = "checks.verified";
     /// It rises when the probe comes to learn more.
     static constexpr const char* edition = "checks.edition";
-    static constexpr int64_t latest_edition = 2;
+    static constexpr int64_t latest_edition = 3;
 
     fs::path path;  ///< empty if it could not be saved
     LayoutFile file;

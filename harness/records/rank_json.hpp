@@ -72,7 +72,7 @@ MQDUMP_JSON(Circumstance, kind, name, number, frames)
 MQDUMP_JSON(Arguments, communicator, peer, tag, count, requests, window, group)
 MQDUMP_JSON(Call, name, caller, arguments, inner, starters)
 MQDUMP_JSON(Thread, id, activity, call, frames, run_time, sleeping, is_waiting, caller_state, breakpoint, circumstances,
-            naps, caught_polls, only_polled, call_stack)
+            naps, caught_polls, only_polled, call_stack, kernel_time)
 MQDUMP_JSON(Identity, host, pid, program, launcher_rank, launcher_size, spawned, has_no_mpi, stopped, fatal_signal,
             unknown_python)
 

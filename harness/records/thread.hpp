@@ -108,6 +108,8 @@ struct Thread {
     std::optional<Call> call;
     std::vector<Frame> frames;  ///< innermost first
     uint64_t run_time = 0;      ///< nanoseconds on a processor; 0 unless the process is alive
+    /// The part of that in the kernel, in whole ticks. Set only if it has just yielded the processor, in a poll.
+    std::optional<uint64_t> kernel_time{};
     bool sleeping = false;
     bool is_waiting = false;      ///< its call is waiting at this moment, and not working on data
     uint64_t caller_state = 0;    ///< a digest of the caller's saved registers

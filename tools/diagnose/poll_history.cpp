@@ -32,6 +32,8 @@ void PollHistory::add(const Thread& thread) {
     if (is_polling || (thread.naps && !(example_ && example_->call)))
         example_ = thread;
 
+    if (thread.kernel_time)
+        yields_.push_back({thread.run_time, *thread.kernel_time});
     ++looks_;
     if (thread.call || thread.naps)
         ++idle_looks_;
@@ -56,11 +58,19 @@ std::vector<Call> PollHistory::distinct_polls() const {
     return {polls.begin(), polls.end()};
 }
 
+// On a crowded host, a thread that yields in its polls is nearly always found there, waiting for its turn. If it does
+// little else, much of its own time is the kernel's.
+bool PollHistory::computes_between_yields() const {
+    constexpr uint64_t tick = 10'000'000;
+    const uint64_t run = yields_.empty() ? 0 : yields_.back().run - yields_.front().run;
+    return run >= 4 * tick && yields_.back().kernel - yields_.front().kernel < run / 8;
+}
+
 std::optional<Poller> PollHistory::as_poller() const {
     int polls = 0;
     for (const auto& [poll, times] : times_seen_)
         polls += times;
-    if (polls < 2 || !example_)
+    if (polls < 2 || !example_ || computes_between_yields())
         return std::nullopt;
     // Python spends much of a poll in the interpreter, on the same line.
     const auto on_its_line = example_->call ? std::ranges::count(python_lines_, python_line_of(*example_)) : 0;

@@ -16,12 +16,19 @@ public:
     std::optional<Poller> as_poller() const;
 
 private:
+    struct Times {
+        uint64_t run;
+        uint64_t kernel;
+    };
+
     std::vector<Call> distinct_polls() const;
+    bool computes_between_yields() const;
 
     std::map<std::pair<std::string, Arguments>, int> times_seen_;
     std::optional<Thread> example_;
     int looks_ = 0;
     int idle_looks_ = 0;
+    std::vector<Times> yields_;  ///< at the looks that found it yielding
     std::vector<Frame> python_lines_;  ///< at which the other looks found it
 };
 

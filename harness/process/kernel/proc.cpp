@@ -48,7 +48,7 @@ std::optional<Status> status(pid_t pid) {
     if (fields.size() < 20)
         return std::nullopt;
     return Status{fields[0][0], std::stoi(fields[1]), std::stoull(fields[11]) + std::stoull(fields[12]),
-                  std::stoi(fields[17]), std::stoull(fields[19])};
+                  std::stoi(fields[17]), std::stoull(fields[19]), std::stoull(fields[12])};
 }
 
 const char* text_in(const std::string& status, std::string_view name) {

@@ -18,6 +18,7 @@ struct Status {
     uint64_t run_ticks = 0;
     int threads = 0;           ///< of its process, with an exited first one
     uint64_t start_ticks = 0;  ///< since boot
+    uint64_t kernel_ticks = 0;  ///< its share of `run_ticks`
 
     /// A process goes on after its first thread has exited.
     bool has_exited() const { return (state == 'Z' || state == 'X') && threads <= 1; }

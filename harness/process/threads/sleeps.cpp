@@ -5,10 +5,12 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/clock.hpp"
 #include "base/error.hpp"
 #include "process/kernel/proc.hpp"
+#include "records/call_kind.hpp"
 
 namespace mqdump {
 namespace {
@@ -139,6 +141,10 @@ void note_sleeps(LiveProcess& process, std::span<const ThreadState> states, Rank
                                                            : Circumstance{Kind::on_processor});
             thread->naps = is_napping(*thread);
         }
+    for (Thread& thread : rank.threads)
+        if (is_in(thread, CallKind::poll) && thread.frames.front().function.ends_with("sched_yield"))
+            thread.kernel_time = proc::status(thread.id).value_or(proc::Status()).kernel_ticks *
+                                 (1'000'000'000 / static_cast<uint64_t>(sysconf(_SC_CLK_TCK)));
 }
 
 }  // namespace mqdump
