@@ -10,6 +10,8 @@ namespace mqdump::dll {
 
 /// Of a rank that has released its communicators. Throws Damage once shared memory is gone too.
 uint8_t last_shm_inbox(const Reader& reader);
+/// The part of that which lies in MVAPICH's channel.
+uint8_t mvapich_inbox(const Reader& reader);
 
 inline std::span<const Step> transport_steps() {
     static constexpr Step steps[] = {

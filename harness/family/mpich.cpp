@@ -62,8 +62,8 @@ bool follows_another_child(int32_t distance) {
 
 bool affects_layout(std::string_view name) {
     static const std::set<std::string_view> variables = {
-        "CH4_NETMOD",  "CH4_NUM_VCIS",   "CH4_RESERVE_VCIS", "OFI_USE_PROVIDER",         "CH4_OFI_ENABLE_TAGGED",
-        "UCX_DT_RECV", "CH4_CMA_ENABLE", "CH4_XPMEM_ENABLE", "CH4_SHM_POSIX_TOPO_ENABLE"};
+        "CH4_NETMOD",  "CH4_NUM_VCIS",   "CH4_RESERVE_VCIS", "OFI_USE_PROVIDER",          "CH4_OFI_ENABLE_TAGGED",
+        "UCX_DT_RECV", "CH4_CMA_ENABLE", "CH4_XPMEM_ENABLE", "CH4_SHM_POSIX_TOPO_ENABLE", "CH4_SHM_POSIX_EAGER"};
     for (const std::string_view prefix : {"MPIR_CVAR_", "MPIR_PARAM_", "MPICH_", "MVP_"})
         if (name.starts_with(prefix) && variables.contains(name.substr(prefix.size())))
             return true;
@@ -109,7 +109,7 @@ const Family& mpich_family() {
                     .is_group = is_handle_of<Handle::group>},
         .collectives = {classify_tag, creation_tag, is_flat, follows_another_child},
         .coverage = {.is_whole = true, .has_windows = true},
-        .settings = {.prefixes = {"MPIR_", "MPICH_"},
+        .settings = {.prefixes = {"MPIR_", "MPICH_", "MVP_"},
                      .affects_layout = affects_layout,
                      .widen = with_two_vcis,
                      .for_probe = [](bool /*uses_ucx*/) { return Environment(); }},

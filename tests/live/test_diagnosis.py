@@ -26,7 +26,6 @@ from jobs import (
     cause_or_verdict,
     communicator,
     confirmed,
-    doubts,
     envelopes,
     expectation,
     from_one_look,
@@ -41,6 +40,7 @@ from jobs import (
     state_of,
     wait_until,
     watched,
+    without_perf_events,
 )
 
 HANGS = ROOT / "fixtures/hangs"
@@ -289,18 +289,11 @@ def test_an_mpi4py_rank_that_raised():
     "scenario", [each for each in SCENARIOS if not each.startswith(("rank_died", "stopped_rank", "poll_then_block"))]
 )
 def test_verdicts_on_further_transports(transport, scenario):
+    # MVAPICH's counters must do without breakpoints, which only a polling loop needs.
+    under = without_perf_events() if transport is OWN_CHANNEL and not scenario.startswith("poll_") else ()
     with Job(transport.build, "hangs", scenario, env=transport.env) as job:
         expected = expectation(job)
         if transport is RXM and scenario in ("leaders_tags", "poll_ring_minus_one"):
             # What these calls wait for cannot be read there.
             expected = "unknown"
-        elif scenario == "poll_ring_minus_one":
-            # The send's peer is known only from a receiver that has taken it in.
-            expected = ("likely_deadlock", "unanswered_call", [3])
-
-        def is_right(document):
-            # MVAPICH has no counters, and breakpoints prove nothing while a send may be under way or a rank finalizes.
-            lacks_proof = transport is OWN_CHANNEL and set(doubts(document)) == {"hidden_progress"}
-            return cause_or_verdict(document) == (from_one_look(expected) if lacks_proof else expected)
-
-        look_until(lambda: report(job.pid, confirm=0.2), is_right)
+        look_until(lambda: report(job.pid, confirm=0.2, under=under), lambda document: cause_or_verdict(document) == expected)

@@ -28,7 +28,7 @@ def report_without_perf(pid, *words, **options):
     return report(pid, *words, confirm=0.1, under=without_perf_events(), **options)
 
 
-@over(*(each for each in MPICH_TRANSPORTS if each != UDP), OB1, NEWER_OB1, RXM, UCX_TCP, SOCKETS)
+@over(*(each for each in MPICH_TRANSPORTS if each != UDP), OB1, NEWER_OB1, RXM, UCX_TCP, SOCKETS, OWN_CHANNEL)
 def test_counters_prove_a_deadlock_without_perf_events(transport):
     with start(transport, "hangs", "receive_ring") as job:
         settled(job, ("likely_deadlock", *RING))
@@ -43,7 +43,7 @@ def test_the_kernels_counts_show_a_probing_loop(transport):
         assert {report_without_perf(job.pid)["verdict"] for _ in range(5)} <= {"running", "waiting"}
 
 
-@over(UDP, OWN_CHANNEL)
+@over(UDP)
 def test_without_counters_only_a_breakpoint_proves_it(transport):
     with start(transport, "hangs", "receive_ring") as job:
         settled(job, ("likely_deadlock", *RING))

@@ -53,12 +53,14 @@ void read_counters(Scan& scan) {
 }  // namespace
 
 uint8_t last_shm_inbox(const Reader& reader) {
-    if (!reader.layout.has(inbox, generic_unexpected))
+    if (!reader.layout.has(generic_unexpected))
         return mqdump_inbox_unknown;
-    return reader.target.read_pointer(reader.root(generic_unexpected)) ||
-                   holds_messages(reader, reader.target.read_pointer(reader.root(inbox)))
-               ? mqdump_inbox_holds_messages
-               : mqdump_inbox_empty;
+    if (reader.target.read_pointer(reader.root(generic_unexpected)))
+        return mqdump_inbox_holds_messages;
+    if (!reader.layout.has(inbox))
+        return mvapich_inbox(reader);
+    return holds_messages(reader, reader.target.read_pointer(reader.root(inbox))) ? mqdump_inbox_holds_messages
+                                                                                  : mqdump_inbox_empty;
 }
 
 void read_shm_arrivals(Scan& scan) {

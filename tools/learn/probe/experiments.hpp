@@ -30,6 +30,7 @@ void learn_windows(ProbeContext& probe);
 // In transports/.
 void learn_ch3(ProbeContext& probe);
 void learn_shm(ProbeContext& probe);
+void learn_mvapich(ProbeContext& probe);
 void learn_self(ProbeContext& probe);
 void learn_ucx(ProbeContext& probe);
 void learn_libfabric(ProbeContext& probe);
@@ -47,17 +48,12 @@ struct Experiment {
 
 /// MPICH's, in the order in which they run. Each may use the fields that earlier ones have learned.
 inline constexpr Experiment experiments[] = {
-    {learn_communicators, Runs::on_learner},
-    {learn_process, Runs::on_learner},
-    {learn_datatypes, Runs::on_learner},
-    {learn_requests, Runs::on_learner},
-    {learn_ch3, Runs::on_every_rank},
-    {learn_shm, Runs::on_every_rank},
-    {learn_ucx, Runs::on_every_rank},
-    {learn_libfabric, Runs::on_learner},
-    {learn_libfabric_queues, Runs::on_every_rank},
-    {learn_self, Runs::on_learner},
-    {learn_persistent, Runs::on_learner},
+    {learn_communicators, Runs::on_learner},  {learn_process, Runs::on_learner},
+    {learn_datatypes, Runs::on_learner},      {learn_requests, Runs::on_learner},
+    {learn_ch3, Runs::on_every_rank},         {learn_shm, Runs::on_every_rank},
+    {learn_mvapich, Runs::on_every_rank},     {learn_ucx, Runs::on_every_rank},
+    {learn_libfabric, Runs::on_learner},      {learn_libfabric_queues, Runs::on_every_rank},
+    {learn_self, Runs::on_learner},           {learn_persistent, Runs::on_learner},
     {learn_partitioned, Runs::on_every_rank},
 };
 
