@@ -13,7 +13,8 @@ bool has_types(const Target& target) {
     for (const char* function :
          {"MPID_Init", "MPID_Irecv", "MPIR_Comm_create", "MPIDI_Self_init", "MPII_CommL_remember"})
         target.function(function);
-    return target.type("MPIR_Request") != nullptr;
+    // Types do not tell that libmpi_abi has other constants, so it is always learned.
+    return target.type("MPIR_Request") != nullptr && !target.function("ABI_init_builtins");
 }
 
 }  // namespace

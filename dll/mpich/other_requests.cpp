@@ -78,8 +78,7 @@ void complete_from_entry(Scan& scan, mqdump_operation& operation, const Request&
         scan.set_size(operation, operation.count, datatype);
 }
 
-// A pending shared-memory send has its communicator and nothing else that can be trusted: whether its destination and
-// size are its own, or those of the slot's last user, is not recorded. The receiver's entry completes it later.
+// Only its communicator is sure to be a send's own. Its transport, and later the receiver's entry, may complete it.
 void add_message(Scan& scan, Request& request, const std::optional<Record>& entry) {
     request.handled = true;
     const bool is_send = request.kind == request_kind::send;

@@ -14,7 +14,7 @@ void add_persistent(Scan& scan, Request& request) {
     const bool is_send = request.kind == request_kind::persistent_send;
     const int64_t peer = request.record.signed_at(layout[persistent_peer], scan.rank_width);
     request.handled = true;
-    if (peer == mpi_proc_null)
+    if (peer == scan.abi.proc_null)
         return;
 
     mqdump_operation operation =

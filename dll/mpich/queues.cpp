@@ -20,8 +20,9 @@ void run_steps(Scan& scan, std::span<const Step> transports) {
     // The host's transport would take a handshake for a receive that is on no list.
     run(read_handshakes);
     run_stage(Stage::host);
-    for (const auto step :
-         {read_other_messages, read_persistent, read_partitioned, read_nonblocking_collectives, mark_incomplete_queues})
+    run(read_other_messages);
+    run_stage(Stage::completing);
+    for (const auto step : {read_persistent, read_partitioned, read_nonblocking_collectives, mark_incomplete_queues})
         run(step);
 }
 
@@ -31,6 +32,12 @@ std::string job_name(const Scan& scan) {
     if (const int64_t member = scan.layout[Field::job_name_member]; member != no_member)
         name = scan.target.read_pointer(name + member);
     return scan.target.read_text(name, 256);
+}
+
+int32_t thread_level(const Scan& scan) {
+    const auto& levels = scan.abi.thread_levels;
+    const auto* found = std::ranges::find(levels, scan.target.read_int(scan.root(Field::thread_level)));
+    return found == levels.end() ? MQDUMP_UNKNOWN : static_cast<int32_t>(found - levels.begin());
 }
 
 /// The two sides of an intercommunicator receive on different contexts. That of the side with the lowest rank is taken.
@@ -63,7 +70,7 @@ Queues::Queues(const Reader& reader, std::span<const Step> transports) {
         scan.requests.all(), [](const Request& request) { return !request.complete && request.operation == nullptr; });
     view_.thread_level = MQDUMP_UNKNOWN;
     if (scan.layout.has(Field::thread_level))
-        Scan::if_readable([&] { view_.thread_level = scan.target.read_int(scan.root(Field::thread_level)); });
+        Scan::if_readable([&] { view_.thread_level = thread_level(scan); });
     if (scan.layout.has(Field::job_name, Field::job_name_member))
         Scan::if_readable([&] { job_name_ = job_name(scan); });
 

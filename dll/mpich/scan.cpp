@@ -62,12 +62,12 @@ void Scan::set_size(mqdump_operation& operation, int64_t count, Handle datatype)
 
 int64_t Scan::bytes_in_status(const Request& request) const {
     const int64_t status = layout[Field::request_status];
-    const int64_t high = request.record.u32(status + status_field::count_high_and_cancelled) >> 1;
-    return high << 32 | request.record.u32(status + status_field::count_low);
+    const int64_t high = request.record.u32(status + abi.status.count_high_and_cancelled) >> 1;
+    return high << 32 | request.record.u32(status + abi.status.count_low);
 }
 
 bool Scan::is_cancelled(const Request& request) const {
-    return (request.record.u32(layout[Field::request_status] + status_field::count_high_and_cancelled) & 1) != 0;
+    return (request.record.u32(layout[Field::request_status] + abi.status.count_high_and_cancelled) & 1) != 0;
 }
 
 void Scan::set_from_status(mqdump_operation& operation, const Request& request) const {
@@ -75,8 +75,8 @@ void Scan::set_from_status(mqdump_operation& operation, const Request& request) 
         const int32_t value = request.record.i32(layout[Field::request_status] + field);
         return value < 0 ? MQDUMP_UNKNOWN : value;
     };
-    operation.peer = known(status_field::source);
-    operation.tag = known(status_field::tag);
+    operation.peer = known(abi.status.source);
+    operation.tag = known(abi.status.tag);
     operation.bytes = bytes_in_status(request);
 }
 

@@ -21,6 +21,7 @@ class Scan : public Reader {
 public:
     explicit Scan(const Reader& reader) : Reader(reader), communicators(*this), requests(*this) {}
 
+    const Abi& abi = layout.has(Field::has_standard_abi) ? standard_abi : mpich_abi;
     Communicators communicators;
     Requests requests;
     Datatypes datatypes;

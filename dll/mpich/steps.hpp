@@ -10,7 +10,8 @@ enum class Stage : uint8_t {
     sorting,  ///< sets Request::on_host_path, so that the network's transport leaves those requests alone
     self,
     network,
-    host  ///< after the network, which gives the order of the wildcard receives that are posted on both
+    host,       ///< after the network, which gives the order of the wildcard receives that are posted on both
+    completing  ///< adds to what read_other_messages has kept
 };
 
 struct Step {

@@ -34,6 +34,10 @@ bool is_named_like_mpi(std::string_view file_name) {
     return false;
 }
 
+bool is_named_for_standard_abi(std::string_view file_name) {
+    return file_name.starts_with("libmpi_abi.");
+}
+
 Environment layout_settings(const Family& family, const Environment& environment) {
     static const std::set<std::string_view> of_transports = {"UCX_PROTO_ENABLE", "UCX_RNDV_THRESH", "UCX_RNDV_SCHEME",
                                                              "UCX_ZCOPY_THRESH", "FI_PROVIDER"};

@@ -22,6 +22,8 @@ const Family* family_named(std::string_view name);
 
 /// Whether a file has the name of an MPI library, of any version. A name is only a hint of where to look first.
 bool is_named_like_mpi(std::string_view file_name);
+/// Whether it has the name that the standard gives to every library with its ABI.
+bool is_named_for_standard_abi(std::string_view file_name);
 
 /// The variables that can change how the library, or a transport below it, keeps its queues.
 Environment layout_settings(const Family& family, const Environment& environment);

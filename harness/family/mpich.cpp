@@ -24,8 +24,8 @@ Family::Names library_names() {
 const char* refusal(std::string_view library) {
     if (std::ranges::any_of(cray_libraries, [&](std::string_view name) { return library.starts_with(name); }))
         return "is HPE Cray's MPI, which mqdump does not probe";
-    return library.starts_with("libmpi_abi")
-               ? "is MPICH's standard-ABI library, which mqdump cannot read; link the program with libmpi.so"
+    return library.starts_with("libmpi_abi.so.0")
+               ? "has a draft of the standard ABI, which mqdump cannot read; link the program with libmpi.so"
                : nullptr;
 }
 
@@ -102,7 +102,7 @@ const Family& mpich_family() {
                   .debugger_list_advice = "needed only for peers and tags on some libfabric providers; configure MPICH "
                                           "4.0.3 or later with --enable-debuginfo"},
         .handles = {.size = sizeof(uint32_t),
-                    .null_request = [](Target& /*process*/) { return MpiHandle{0x2c000000}; },
+                    .null_request = [](Target& /*process*/) { return MpiHandle{mpi_request_null}; },
                     .is_communicator = is_handle_of<Handle::communicator>,
                     .is_request = is_handle_of<Handle::request>,
                     .is_window = is_handle_of<Handle::window>,

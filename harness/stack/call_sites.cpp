@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "family/families.hpp"
+#include "mqdump/mpich_abi.hpp"
 
 namespace mqdump {
 namespace {
@@ -17,19 +18,28 @@ std::optional<uint64_t> value_at(Target& memory, const Registers& frame, int64_t
     return number < frame.general.size() ? frame.general[number] : std::nullopt;
 }
 
+/// Gives 0, which is no handle, for one that leads nowhere.
+MpiHandle from_standard(Target& memory, MpiHandle handle) {
+    return from_standard_handle(handle, [&](uint64_t object) { return memory.read_value<uint32_t>(Address(object)); })
+        .value_or(0);
+}
+
 /// None unless every entry is a request or MPI_REQUEST_NULL.
 std::optional<std::vector<MpiHandle>> read_requests(Target& memory, const Family::Handles& form, Address array,
-                                                    int32_t count) {
+                                                    int32_t count, bool are_standard) {
     if (count < 1 || count > most_requests)
         return std::nullopt;
-    std::vector<std::byte> bytes(static_cast<size_t>(count) * form.size);
+    const size_t size = are_standard ? sizeof(MpiHandle) : form.size;
+    std::vector<std::byte> bytes(static_cast<size_t>(count) * size);
     if (!memory.read(array, bytes))
         return std::nullopt;
     const MpiHandle null_request = form.null_request(memory);
     std::vector<MpiHandle> handles;
-    for (size_t offset = 0; offset < bytes.size(); offset += form.size) {
+    for (size_t offset = 0; offset < bytes.size(); offset += size) {
         MpiHandle handle = 0;
-        std::memcpy(&handle, &bytes[offset], form.size);
+        std::memcpy(&handle, &bytes[offset], size);
+        if (are_standard)
+            handle = from_standard(memory, handle);
         if (handle == null_request)
             continue;
         if (!form.is_request(handle))
@@ -41,28 +51,34 @@ std::optional<std::vector<MpiHandle>> read_requests(Target& memory, const Family
 
 }  // namespace
 
-std::optional<Arguments> read_arguments(Target& memory, const ArgumentWords& word) {
+std::optional<Arguments> read_arguments(Target& memory, const ArgumentWords& word, StandardHandles standard) {
     const Family::Handles& handles = family_of(memory).handles;
     const auto number = [&](std::string_view name) {
         const auto value = word(name);
         return value ? std::optional(static_cast<int32_t>(*value)) : std::nullopt;
     };
+    const auto own_handle = [&](uint64_t value) {
+        // The rest of the word is whatever was there before.
+        return standard == StandardHandles::all ? from_standard(memory, value)
+                                                : value & ~MpiHandle{0} >> 8 * (sizeof(MpiHandle) - handles.size);
+    };
     Arguments arguments{.peer = number("peer"), .tag = number("tag"), .count = number("count")};
     for (const auto& [name, handle, is_valid] : {std::tuple("comm", &arguments.communicator, handles.is_communicator),
                                                  {"window", &arguments.window, handles.is_window},
                                                  {"group", &arguments.group, handles.is_group}})
-        // The rest of the word is whatever was there before.
-        if (const auto value = word(name);
-            value && !is_valid(handle->emplace(*value & ~MpiHandle{0} >> 8 * (sizeof(MpiHandle) - handles.size))))
+        if (const auto value = word(name); value && !is_valid(handle->emplace(own_handle(*value))))
             return std::nullopt;
     if (const auto request = word("request"))
-        arguments.requests = read_requests(memory, handles, Address(*request), 1);
+        arguments.requests = read_requests(memory, handles, Address(*request), 1, standard != StandardHandles::none);
     if (const auto array = word("requests"); array && arguments.count)
-        arguments.requests = read_requests(memory, handles, Address(*array), *arguments.count);
+        arguments.requests =
+            read_requests(memory, handles, Address(*array), *arguments.count, standard != StandardHandles::none);
     return arguments;
 }
 
 CallSites::CallSites(const LayoutFile& file, Address anchor) {
+    if (file.find("objects.has_standard_abi"))
+        standard_handles_ = StandardHandles::requests;
     for (const auto& [key, value] : file.numbers) {
         if (key.starts_with(polling_prefix)) {
             const Address start = anchor + std::strtoll(key.c_str() + polling_prefix.size(), nullptr, 10);
@@ -105,7 +121,7 @@ std::optional<CallSites::Recovered> CallSites::recover(Target& memory, std::span
             const auto place = site->places.find(name);
             return place == site->places.end() ? std::nullopt : value_at(memory, frame, place->second);
         };
-        auto arguments = read_arguments(memory, word);
+        auto arguments = read_arguments(memory, word, standard_handles_);
         return arguments ? std::optional(Recovered{site->name, std::move(*arguments), index}) : std::nullopt;
     }
     return std::nullopt;

@@ -18,8 +18,14 @@ inline Threading threading_of(const Rank& rank) {
 
 /// The word that holds a call's "comm", "peer", "tag", "count", "request", "requests", "window" or "group".
 using ArgumentWords = std::function<std::optional<uint64_t>(std::string_view name)>;
-/// None if a handle is not of its kind.
-std::optional<Arguments> read_arguments(Target& memory, const ArgumentWords& word);
+/// Which handles are those of the standard ABI, and not the library's own.
+enum class StandardHandles : uint8_t {
+    none,
+    requests,  ///< inside a binding, which has converted the rest
+    all
+};
+/// None if a handle is not of its kind. The result has the library's own handles.
+std::optional<Arguments> read_arguments(Target& memory, const ArgumentWords& word, StandardHandles standard);
 
 /// Where a library's bindings keep their arguments while they block, and which functions it runs meanwhile. They keep
 /// them all, for their error messages.
@@ -58,6 +64,7 @@ private:
         Address last;
         std::map<std::string, int64_t, std::less<>> places;
     };
+    StandardHandles standard_handles_ = StandardHandles::none;
     std::vector<Site> sites_;
     std::vector<std::pair<Address, Address>> polling_code_;
 };

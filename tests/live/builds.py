@@ -91,6 +91,21 @@ class OpenMpi(Build):
         return (self.prefix / "lib" / folder / "libmpi.so.40").resolve()
 
 
+class StandardAbi(Build):
+    """MPICH's libmpi_abi, which lies beside its libmpi."""
+
+    @property
+    def prefix(self):
+        return Build(self.name.removesuffix("-abi")).prefix
+
+    @property
+    def library(self):
+        return (self.prefix / "lib/libmpi_abi.so.1").resolve()
+
+    def compile(self, source, output, *flags):
+        return super().compile(source, output, "-mpi-abi", *flags)
+
+
 class IntelMpi(Build):
     """Its licence lets tests run it and take backtraces, and no more. It has no headers, but has MPICH's ABI."""
 
@@ -133,6 +148,7 @@ CONDA = {
 }
 STOCK = [DEBIAN, *CONDA.values()]
 MVAPICH = Build("conda-mvapich")
+STANDARD_ABI = StandardAbi("conda-5.0.2-abi")
 OPEN_MPI = OpenMpi("conda-openmpi")
 OPEN_MPIS = [OpenMpi("debian-openmpi"), OPEN_MPI]
 INTEL_MPI = IntelMpi("conda-intel")

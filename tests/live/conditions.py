@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
-from builds import CONDA, DEBIAN, MVAPICH, OPEN_MPIS, Build, whole_machine
+from builds import CONDA, DEBIAN, MVAPICH, OPEN_MPIS, STANDARD_ABI, Build, whole_machine
 from jobs import mqdump, run, without_perf_events
 
 Report = dict[str, Any]
@@ -44,8 +44,9 @@ OPEN_MPI_UCX = Transport(
 )
 RXM = Transport("rxm", CONDA["4.3.2"], {**LIBFABRIC, "FI_PROVIDER": "tcp;ofi_rxm"}, is_long=True)
 OWN_CHANNEL = Transport("mvapich", MVAPICH, is_long=True)
+CH4_ABI = Transport("standard-abi", STANDARD_ABI, is_long=True)
 MPICH_TRANSPORTS = [UCX, CH3, CH4, TCP, UDP]
-TRANSPORTS = [*MPICH_TRANSPORTS, OB1, NEWER_OB1, OPEN_MPI_UCX, RXM, OWN_CHANNEL]
+TRANSPORTS = [*MPICH_TRANSPORTS, OB1, NEWER_OB1, OPEN_MPI_UCX, RXM, OWN_CHANNEL, CH4_ABI]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from builds import (
     CONDA,
     DEBIAN,
     ENGINES,
+    MVAPICH,
     ROOT,
+    STANDARD_ABI,
     STOCK,
     WITH_DWARF,
     Build,
@@ -19,7 +21,7 @@ from builds import (
     on,
     whole_machine,
 )
-from conditions import OWN_CHANNEL, RXM
+from conditions import CH4_ABI, OWN_CHANNEL, RXM
 from jobs import (
     Job,
     cause,
@@ -70,7 +72,7 @@ def test_verdict_kind_and_ranks(build, scenario):
         assert cause_or_verdict(report(job.cores(), env=path)) == from_one_look(expected)
 
 
-@on(*(each for each in STOCK + WITH_DWARF if each not in ENGINES))
+@on(*(each for each in STOCK + WITH_DWARF if each not in ENGINES), STANDARD_ABI)
 @pytest.mark.parametrize(
     "scenario", ["wrong_tag", "waitall_with_a_live_peer", "different_communicators", "posted_ahead"]
 )
@@ -147,6 +149,16 @@ def test_a_working_job_is_never_deadlocked(build, loop):
             job.finish()
 
 
+@on(long=[MVAPICH])
+@pytest.mark.parametrize("loop", ["pingpong", "allreduce", "halo"])
+@pytest.mark.parametrize("cma", ["0", "1"])
+def test_the_counters_of_mvapich_follow_a_working_job(build, loop, cma):
+    """Its collectives in shared memory send nothing, and CMA copies a message past the rings."""
+    with Job(build, "healthy", loop, env={"FIXTURE_SECONDS": "600", "MPIR_CVAR_CH4_CMA_ENABLE": cma}) as job:
+        verdicts = {report(job.pid, confirm=0.5, under=without_perf_events())["verdict"] for _ in range(10)}
+    assert verdicts <= {"running", "waiting"}
+
+
 @on(CONDA["4.3.2"])
 @pytest.mark.parametrize("provider", ["tcp", "sockets"])
 def test_libfabric_over_tcp(build, provider):
@@ -163,7 +175,7 @@ def test_libfabric_over_tcp(build, provider):
             confirmed(job, expectation(job), confirm=0.2)
 
 
-@on(*ENGINES, CH3_OPTIMISED)
+@on(*ENGINES, CH3_OPTIMISED, long=[MVAPICH, STANDARD_ABI])
 @pytest.mark.parametrize("scenario", ["packing", "reducing", "cleaning_up"])
 def test_a_rank_at_work_inside_mpi_is_not_blocked(build, scenario):
     with Job(build, "busy", scenario, ranks=2) as job:
@@ -282,18 +294,22 @@ def test_an_mpi4py_rank_that_raised():
         assert cause(report(job.cores(), env={"PATH": f"{build.prefix}/bin"})) == from_one_look(expected)
 
 
-@pytest.mark.parametrize(
-    "transport", [pytest.param(each, id=each.name, marks=each.marks) for each in (RXM, OWN_CHANNEL)]
-)
-@pytest.mark.parametrize(
-    "scenario", [each for each in SCENARIOS if not each.startswith(("rank_died", "stopped_rank", "poll_then_block"))]
-)
+FURTHER_CASES = [
+    pytest.param(transport, scenario, id=f"{scenario}-{transport.name}", marks=transport.marks)
+    for transport in (RXM, OWN_CHANNEL, CH4_ABI)
+    for scenario in SCENARIOS
+    if not scenario.startswith(("rank_died", "stopped_rank", "poll_then_block"))
+    # In the standard ABI, rank -1 is any source, and that ring is correct.
+    and (transport, scenario) != (CH4_ABI, "poll_ring_minus_one")
+]
+
+
+@pytest.mark.parametrize(("transport", "scenario"), FURTHER_CASES)
 def test_verdicts_on_further_transports(transport, scenario):
-    # MVAPICH's counters must do without breakpoints, which only a polling loop needs.
-    under = without_perf_events() if transport is OWN_CHANNEL and not scenario.startswith("poll_") else ()
+    # Counters must prove these alone. Only a polling loop needs breakpoints.
+    under = () if transport is RXM or scenario.startswith("poll_") else without_perf_events()
+    # What these calls wait for cannot be read there. MPICH 5.0's leaders leave no request, in libmpi too.
+    hidden = {RXM: ("leaders_tags", "poll_ring_minus_one"), CH4_ABI: ("leaders_tags",)}.get(transport, ())
     with Job(transport.build, "hangs", scenario, env=transport.env) as job:
-        expected = expectation(job)
-        if transport is RXM and scenario in ("leaders_tags", "poll_ring_minus_one"):
-            # What these calls wait for cannot be read there.
-            expected = "unknown"
-        look_until(lambda: report(job.pid, confirm=0.2, under=under), lambda document: cause_or_verdict(document) == expected)
+        expected = "unknown" if scenario in hidden else expectation(job)
+        look_until(lambda: report(job.pid, confirm=0.2, under=under), lambda found: cause_or_verdict(found) == expected)

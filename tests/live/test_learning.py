@@ -49,6 +49,7 @@ def test_learned_and_described_layouts_agree(build, empty_cache):
         "libfabric.ofi_shows",
     )
     only_one_way = ("calls.", "polls.", "checks.", "shadow.", "windows.", "generic.inbox_vci_stride", *of_counters)
+    only_one_way += ("generic_sends.send_is_local",)
     described, learned = (
         {k: v for k, v in each.items() if not k.startswith(only_one_way)} for each in (described, learned)
     )

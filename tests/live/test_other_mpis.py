@@ -3,7 +3,7 @@
 import re
 
 from builds import DEBIAN, INTEL_MPI, on, whole_machine
-from jobs import MQDUMP, Job, cause, printed, report, text_with, wait_until, watched
+from jobs import MQDUMP, Job, cause, printed, refusal, report, run, text_with, wait_until, watched
 from test_gdb import gdb
 
 ODD_RANK = ("unknown", "odd_ranks", [2])
@@ -53,3 +53,11 @@ def test_a_working_job_has_no_odd_rank(build):
             assert report(job.pid, confirm=0.3)["findings"] == []
         job.finish()
         assert "the job goes on" not in job.output
+
+
+def test_another_vendors_standard_abi_is_not_probed(empty_cache, tmp_path):
+    """It may be a layer over a library that must not be."""
+    source, library = tmp_path / "layer.c", tmp_path / "libmpi_abi.so.1"
+    source.write_text("int PMPI_Init(void) { return 0; }\n")
+    assert run("gcc", "-shared", "-fPIC", source, "-o", library).returncode == 0
+    assert "is not MPICH's" in refusal("learn", "--library", library, "--launcher", "false", env=empty_cache)

@@ -1,10 +1,11 @@
 """Whole jobs, read exactly as the planted fixture says that it left them."""
 
 import os
+from collections import Counter
 
 import pytest
-from builds import CONDA, DEBIAN, MVAPICH, OFI_DEBUGINFO, STOCK, WITH_DWARF, WITH_TCP_PROVIDER, on
-from jobs import Job, mqdump, report
+from builds import CONDA, DEBIAN, MVAPICH, OFI_DEBUGINFO, STANDARD_ABI, STOCK, WITH_DWARF, WITH_TCP_PROVIDER, on
+from jobs import Job, envelopes, mqdump, report
 from truth import check_job, check_rank
 
 SEEDS = range(1, 1 + int(os.environ.get("MQDUMP_SEEDS", "20")))
@@ -142,13 +143,58 @@ def test_a_derivative_of_mpich(build, seed):
         check_job(report(job.pid), job)
 
 
-@on(CONDA["4.1.2"], CONDA["5.0.2"])
-def test_one_rank_alone_does_not_guess_its_shared_memory_sends(build):
-    with Job(build, "planted", 6) as job:
-        document = report(job.pids[2])
-        (rank,) = document["ranks"]
-        check_rank(document, rank, job.truth(2), exactly=False)
-    assert any(send["tag"] is None for send in rank["communicators"][0]["sends"])
+@on(STANDARD_ABI)
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(MIXED, id="mixed"),
+        pytest.param({}, id="local", marks=pytest.mark.long),
+        pytest.param(NETWORK, id="ucx", marks=pytest.mark.long),
+        pytest.param({**TCP, **BY_BLOCK}, id="tcp", marks=pytest.mark.long),
+    ],
+)
+@pytest.mark.parametrize("seed", SEEDS[:3])
+def test_the_standard_abi(build, path, seed):
+    with Job(build, "planted", seed, env=path) as job:
+        check_job(report(job.pid), job, bsends_wait="FI_PROVIDER" not in path)
+
+
+@on(STANDARD_ABI, long=[CONDA["5.0.2"]])
+def test_a_wildcard_is_told_from_the_null_process(build):
+    """The standard ABI's MPI_ANY_SOURCE is MPICH's MPI_PROC_NULL."""
+    with Job(build, "states", "special_sources", ranks=2) as job:
+        world = report(job.pid)["ranks"][0]["communicators"][0]
+    assert envelopes(world["inactive"]) == [(-1, -1, 2, 4)]
+
+
+OTHERS_WITH_SHARED_MEMORY = [CONDA["4.2.3"], CONDA["4.3.2"], MVAPICH, STANDARD_ABI]
+
+
+@on(CONDA["4.1.2"], CONDA["5.0.2"], long=[*OTHERS_WITH_SHARED_MEMORY, OFI_DEBUGINFO])
+@pytest.mark.parametrize("seed", [6, *(pytest.param(each, marks=pytest.mark.long) for each in (7, 8))])
+def test_one_rank_alone_does_not_guess_its_shared_memory_sends(build, seed):
+    sends = []
+    with Job(build, "planted", seed) as job:
+        for number, pid in enumerate(job.pids):
+            document = report(pid)
+            (rank,) = document["ranks"]
+            check_rank(document, rank, job.truth(number), exactly=False)
+            sends += [send for comm in rank["communicators"] for send in comm["sends"]]
+    if build != OFI_DEBUGINFO:
+        assert any(send["tag"] is None and send["peer"] is None for send in sends)
+        assert any(send["tag"] is None and None not in (send["peer"], send["bytes"]) for send in sends)
+
+
+@on(CONDA["5.0.2"], OFI_DEBUGINFO, long=OTHERS_WITH_SHARED_MEMORY)
+def test_one_rank_alone_shows_what_its_sends_still_hold(build):
+    """4.1 has a request for every small send, and so has no unused ones left after MPI_Init."""
+    with Job(build, "states", "unanswered_sends", ranks=2) as job:
+        sends = report(job.pids[0])["ranks"][0]["communicators"][0]["sends"]
+    found = Counter((send["peer"], send["tag"], send["bytes"]) for send in sends)
+    if build == OFI_DEBUGINFO:
+        assert found == Counter([(1, 1, 800000), (1, 2, 1200000), (1, 3, 40), (1, 5, 28)])
+    else:
+        assert found == Counter([(1, None, 800000), (1, None, 1200000), (None, None, 40), (None, None, None)])
 
 
 @pytest.mark.every_build

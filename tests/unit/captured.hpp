@@ -6,9 +6,9 @@
 namespace mqdump::test {
 
 /// The committed snapshots, each of a planted job on another transport.
-inline const std::vector<std::string> captured_names = {"ch3-types",          "ch3-debugger-lists", "ch4-types",
-                                                        "ch4-mixed-learned",  "ucx-learned",        "tcp-learned",
-                                                        "ch4-mixed-counters", "tcp-counters",       "ob1-learned"};
+inline const std::vector<std::string> captured_names = {
+    "ch3-types",   "ch3-debugger-lists", "ch4-types",    "ch4-mixed-learned", "ucx-learned",
+    "tcp-learned", "ch4-mixed-counters", "tcp-counters", "ob1-learned",       "ch4-debugger-lists"};
 
 fs::path captured_path(const std::string& name, const char* extension);
 std::vector<RankSnapshot> load_captured(const std::string& name);

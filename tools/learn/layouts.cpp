@@ -5,6 +5,7 @@
 #include "base/messages.hpp"
 #include "layout/layout.hpp"
 #include "learn/checks.hpp"
+#include "learn/licence.hpp"
 #include "learn/verify.hpp"
 #include "process/live_process.hpp"
 
@@ -82,6 +83,7 @@ StoredLayout Layouts::learn(const ProbePlan& plan) {
     const std::string shown = printable(plan.mpi_path.native());
     if (const char* refusal = plan.family->files.refusal(plan.mpi_path.filename().native()))
         throw Error("{} {}", shown, refusal);
+    refuse_unknown_standard_abi(plan.mpi_path, plan.libraries.back().binary->elf());
     tell("learning the layout of {} (once; it takes a few seconds)", shown);
 
     // A library may hang on settings that it does not accept, so this try gets less time.

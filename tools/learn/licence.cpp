@@ -23,15 +23,18 @@ bool exports_intel_names(const ElfFile& elf) {
     });
 }
 
-/// The start of what its MPI_Get_library_version returns.
-bool has_intel_version(const ElfFile& elf) {
-    const auto is_in = [](std::string_view bytes) {
-        constexpr std::string_view text = "Intel(R) MPI Library";
+bool has_constant(const ElfFile& elf, std::string_view text) {
+    const auto is_in = [&](std::string_view bytes) {
         return !bytes.empty() && memmem(bytes.data(), bytes.size(), text.data(), text.size()) != nullptr;
     };
     // Constants are a small part of the file. An image rebuilt from memory has no sections to tell them by.
     const std::string_view constants = elf.section(".rodata");
     return constants.empty() ? is_in(elf.bytes()) : is_in(constants) || is_in(elf.section(".data"));
+}
+
+/// The start of what its MPI_Get_library_version returns.
+bool has_intel_version(const ElfFile& elf) {
+    return has_constant(elf, "Intel(R) MPI Library");
 }
 
 }  // namespace
@@ -53,6 +56,12 @@ void refuse_intel_mpi(const fs::path& library) {
     if (const auto elf = ElfFile::open(File::try_open(library));
         elf && (exports_intel_names(*elf) || has_intel_version(*elf)))
         refuse(library);
+}
+
+void refuse_unknown_standard_abi(const fs::path& library, const ElfFile& elf) {
+    if (is_named_for_standard_abi(library.filename().native()) && !has_constant(elf, "MPICH Version:"))
+        throw Error("{} has the standard ABI but is not MPICH's, so mqdump does not probe it",
+                    printable(library.native()));
 }
 
 void refuse_intel_launcher(const fs::path& mpiexec) {

@@ -64,7 +64,7 @@ void add_unlisted(Scan& scan, Request& request) {
         return;  // a control packet, or one-sided traffic
     // A receive that ended without a message, as one from MPI_PROC_NULL does, never had its envelope filled in.
     if (request.complete && !is_send && !scan.is_cancelled(request) &&
-        request.record.i32(scan.layout[request_status] + status_field::source) < 0)
+        request.record.i32(scan.layout[request_status] + scan.abi.status.source) < 0)
         return;
     if (is_send && request.record.signed_at(scan.layout[ch3_peer], scan.rank_width) < 0)
         return;

@@ -184,10 +184,11 @@ private:
 mqdump_transport describe(const Scan& scan) {
     const bool is_readable = scan.layout.has(generic_posted, generic_unexpected, generic_mark);
     const mqdump_queue_support queue = read_with(generic_posted, is_readable ? shows_all : nullptr);
+    const Field of_sends = scan.layout.has(send_transfer) ? send_transfer : generic_posted;
     const mqdump_queue_support sends =
         !is_readable || scan.has_debugger_lists()
-            ? queue
-            : read_with(generic_posted, "peer, tag and size, once the receiver has seen the message",
+            ? read_with(of_sends, is_readable ? shows_all : nullptr)
+            : read_with(of_sends, "peer, tag and size, once the receiver has seen the message",
                         "read the whole job, not one rank; or build MPICH with --enable-debuginfo");
     return {
         .name = "shared memory", .arrivals_key = info_of(generic_shows_arrivals).key, .queues = {sends, queue, queue}};

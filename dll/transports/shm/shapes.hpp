@@ -18,6 +18,15 @@ constexpr uint64_t rendezvous = 1 << 7;
 constexpr uint64_t all = (1 << 9) - 1;
 }  // namespace status
 
+/// MPIDIG_sreq_async_t, which follows a send's data into the channel.
+namespace transfer {
+constexpr int64_t datatype = 0;
+constexpr int64_t left = 8;       ///< data_sz_left
+constexpr int64_t sent = 16;      ///< offset
+constexpr int64_t segments = 24;  ///< seg_issued
+constexpr int64_t size = 32;
+}  // namespace transfer
+
 /// MPIDU_genq_shmem_queue_u. Head and tail are null when it is empty.
 namespace queue {
 constexpr int64_t head = 0;

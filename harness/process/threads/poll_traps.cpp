@@ -31,7 +31,7 @@ constexpr uint64_t argument_bits = [] {
 }();
 
 /// A sample has its registers in the order of their bits.
-Call call_from(Target& memory, const Function& function, std::span<const uint64_t> sample) {
+Call call_from(LiveProcess& process, const Function& function, std::span<const uint64_t> sample) {
     const auto word = [&](std::string_view name) -> std::optional<uint64_t> {
         const auto index =
             static_cast<size_t>(std::ranges::find(function.arguments, name) - function.arguments.begin());
@@ -40,7 +40,11 @@ Call call_from(Target& memory, const Function& function, std::span<const uint64_
         const uint64_t lower_bits = (uint64_t{1} << processor::perf_arguments[index]) - 1;
         return sample[static_cast<size_t>(std::popcount(argument_bits & lower_bits))];
     };
-    return {.name = function.name, .arguments = read_arguments(memory, word).value_or(Arguments())};
+    const Module* mpi = process.mpi_module();
+    const auto standard = mpi != nullptr && is_named_for_standard_abi(mpi->path.filename().native())
+                              ? StandardHandles::all
+                              : StandardHandles::none;
+    return {.name = function.name, .arguments = read_arguments(process, word, standard).value_or(Arguments())};
 }
 
 }  // namespace

@@ -33,6 +33,7 @@ struct FrameCopy {
 /// What the child leaves for its parent. Each sample has the library's two outermost frames, outermost first.
 struct StackSamples {
     Arguments::Words arguments;
+    Arguments::Words kept;  ///< as the binding keeps them for its error messages
     size_t wanted;
     size_t count;
     bool only_at_calls;  ///< of the outermost frame
@@ -109,11 +110,19 @@ void on_tick(int /*signal*/, siginfo_t* /*details*/, void* context) {
         filler[0] = kept;
 }
 
+bool is_handle(char kind) {
+    return std::string_view("CWG").contains(kind);
+}
+
 StackSamples observe(const Signature& signature, const Arguments& arguments, size_t round) {
     *samples = {};
     samples->wanted = signature.may_loop() ? samples->room.size() : signature.polls() ? 8 : 4;
     samples->only_at_calls = signature.polls();
     samples->arguments = arguments.words_for(signature);
+    samples->kept = samples->arguments;
+    for (size_t i = 0; i < signature.arguments.size(); ++i)
+        if (is_handle(signature.arguments[i]))
+            samples->kept[i] = inner_handle(samples->arguments[i]);
     void* function = find_function(signature.name);
     const pid_t child = fork();
     if (child == 0) {
@@ -143,7 +152,7 @@ std::optional<Place> find_place(const std::vector<StackSamples>& rounds, size_t 
         return std::ranges::all_of(rounds, [&](const StackSamples& round) {
             return std::ranges::all_of(round.frames(), [&](const auto& frames) {
                 const void* found = holds(frames[depth]);
-                return found != nullptr && std::memcmp(found, &round.arguments[argument], width) == 0;
+                return found != nullptr && std::memcmp(found, &round.kept[argument], width) == 0;
             });
         });
     };
@@ -220,7 +229,7 @@ bool record_places(Probe& probe, const Signature& signature, const std::vector<S
     std::set<std::string> named;
     for (size_t i = 0; i < signature.arguments.size(); ++i) {
         const char kind = signature.arguments[i];
-        const size_t width = kind == 'R' || kind == 'Q' ? 8 : std::string_view("CWG").contains(kind) ? handle_size : 4;
+        const size_t width = kind == 'R' || kind == 'Q' ? 8 : is_handle(kind) && is_open_mpi() ? handle_size : 4;
         if (const auto place = names.contains(kind) ? find_place(rounds, depth, i, width) : std::nullopt) {
             // Of a send count and a receive count, the first is kept.
             if (const std::string name = prefix + names.at(kind); named.insert(name).second)

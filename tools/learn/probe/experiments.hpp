@@ -18,6 +18,8 @@ void bind_open_mpi();
 std::unique_ptr<Probe> learn_open_mpi(ProbeRanks& ranks);
 
 // In mpich/.
+/// If the library is libmpi_abi, gives the constants of mpi.hpp their values in the standard ABI.
+void bind_standard_abi();
 void learn_communicators(ProbeContext& probe);
 void learn_process(ProbeContext& probe);
 void learn_datatypes(ProbeContext& probe);

@@ -39,9 +39,11 @@ void preload(std::span<char*> arguments, std::span<char*> libraries) {
 int start_mpi(const char* library, int thread_level) {
     if (mpi_library = dlopen(library, RTLD_LAZY | RTLD_GLOBAL); mpi_library == nullptr)
         throw std::runtime_error(dlerror());
-    if (is_open_mpi()) {
+    if (is_open_mpi())
         bind_open_mpi();
-    } else if (!library_version().contains("ch3:")) {
+    else
+        bind_standard_abi();
+    if (!is_open_mpi() && !library_version().contains("ch3:")) {
         // Two cliques make ch4 treat the ranks as two hosts, and so use its network too. ch3 has the same queues for
         // every peer, and would only open sockets for nothing.
         setenv("MPIR_CVAR_NUM_CLIQUES", "2", 1);
@@ -50,7 +52,9 @@ int start_mpi(const char* library, int thread_level) {
     // It hangs if it is given a second VCI.
     if (library_version().contains("MVAPICH"))
         unsetenv("MPIR_CVAR_CH4_NUM_VCIS");
-    return mpi_result("Init_thread", nullptr, nullptr, thread_level);
+    const auto& levels = abi->thread_levels;
+    const int provided = mpi_result("Init_thread", nullptr, nullptr, levels.at(static_cast<size_t>(thread_level)));
+    return static_cast<int>(std::ranges::find(levels, provided) - levels.begin());
 }
 
 void say_numbers(Probe& probe) {

@@ -14,11 +14,12 @@
 
 namespace mqdump::probe {
 
-/// An argument or a result of any type. A handle is an int in MPICH and a pointer in Open MPI, and a function that
-/// takes or gives an int uses only the lower half.
+/// An argument or a result of any type. A handle is an int in MPICH, and a pointer in Open MPI and the standard ABI. A
+/// function that takes or gives an int uses only the lower half.
 using Word = uint64_t;
 
-// These are MPICH's, until another family binds its own.
+// These are MPICH's, until another family or the standard ABI binds its own.
+inline const Abi* abi = &mpich_abi;
 inline Word comm_world = 0x44000000;
 inline Word comm_self = 0x44000001;
 inline Word comm_null = 0x04000000;
@@ -26,20 +27,29 @@ inline Word type_byte = 0x4c00010d;
 inline Word type_int = 0x4c000405;
 inline Word op_sum = 0x58000003;
 inline Word info_null = 0x1c000000;
-inline Word request_null = 0x2c000000;
+inline Word request_null = mpi_request_null;
+inline Word errors_are_fatal = 0x54000000;
 inline int tag_ub_key = 0x64400001;
 inline int source_wildcard = mpi_any_source;
+inline int tag_wildcard = mpi_any_tag;
+inline int lock_exclusive = 234;
+inline int lock_shared = 235;
 inline size_t handle_size = 4;
 
 constexpr int mpi_undefined = -32766;
-constexpr int lock_exclusive = 234;
-constexpr int lock_shared = 235;
 constexpr int mode_no_check = 1024;
 constexpr int thread_serialized = 2;
 
 struct Status {
-    int64_t room[3];
+    int64_t room[4];
 };
+
+/// The handle as the library has it inside, and as mqdump reports it. Its object must be alive.
+inline Word inner_handle(Word handle) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const auto read = [](Word object) { return *reinterpret_cast<const uint32_t*>(object); };
+    return abi == &standard_abi ? from_standard_handle(handle, read).value_or(0) : handle;
+}
 
 /// An array of handles, as MPI takes it.
 class Handles {
@@ -91,7 +101,7 @@ Word mpi_handle(const char* name, Args... args) {
     return result;
 }
 
-/// The same for a number, or for a handle that is known to be MPICH's.
+/// The same for a number.
 template <class... Args>
 int mpi_result(const char* name, Args... args) {
     return static_cast<int>(mpi_handle(name, args...));

@@ -78,7 +78,7 @@ inline int count_of(const Sample& sample) {
     return sample.message.count;
 }
 inline Word datatype_of(const Sample& sample) {
-    return sample.message.type.handle;
+    return inner_handle(sample.message.type.handle);
 }
 inline uint64_t buffer_of(const Sample& sample) {
     return address_of(sample.message.buffer).value();

@@ -69,7 +69,8 @@ struct Message {
     int world_peer() const { return comm->peers().at(static_cast<size_t>(peer)); }
     /// Calls any function with the arguments of MPI_Isend.
     Word post(const char* function) const {
-        return mpi_handle(function, buffer, count, type.handle, peer, tag, comm->handle);
+        return mpi_handle(function, buffer, count, type.handle, peer, tag == mpi_any_tag ? tag_wildcard : tag,
+                          comm->handle);
     }
     /// The same for MPI_Psend_init and MPI_Precv_init.
     Word post_partitioned(const char* function, int parts) const {

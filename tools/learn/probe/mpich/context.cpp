@@ -5,10 +5,10 @@ namespace {
 
 /// A pool is recognised by its first heap block, so the requests must first outgrow their static slots.
 Pool find_request_pool(const Statics& statics) {
-    std::array<int, 12> requests{};
-    for (int& request : requests)
-        request = mpi_result("Recv_init", nullptr, 0, type_byte, 0, 0, comm_world);
-    for (int& request : requests)
+    std::array<Word, 12> requests{};
+    for (Word& request : requests)
+        request = mpi_handle("Recv_init", nullptr, 0, type_byte, 0, 0, comm_world);
+    for (Word& request : requests)
         mpi("Request_free", &request);
     return Pool::find(statics, Handle::request);
 }
@@ -16,7 +16,7 @@ Pool find_request_pool(const Statics& statics) {
 /// MPIR_Comm_builtin is an array that starts with MPI_COMM_WORLD and MPI_COMM_SELF.
 Address find_builtin_comms(const Statics& statics, int64_t comm_size) {
     const std::optional<Address> world = statics.find_int([&](uint32_t value, Address place) {
-        return value == comm_world && Blob(place + comm_size, 4).at(0, 4) == comm_self;
+        return value == inner_handle(comm_world) && Blob(place + comm_size, 4).at(0, 4) == inner_handle(comm_self);
     });
     if (!world)
         throw std::runtime_error("MPI_COMM_WORLD is not where MPICH keeps it");
@@ -36,7 +36,7 @@ void ProbeContext::set_stride(Field stride, Field first, std::optional<Address> 
 }
 
 Blob ProbeContext::read_comm(const Comm& comm) const {
-    const Handle handle(static_cast<uint32_t>(comm.handle));
+    const Handle handle(static_cast<uint32_t>(inner_handle(comm.handle)));
     if (handle.storage() != Handle::builtin)
         return comms.read(comm.handle);
     return {builtin_comms + handle.direct_index() * comms.stride(), comms.stride()};
@@ -51,7 +51,7 @@ Sample ProbeContext::sample(const Message& message, Word request) const {
     return {message, request, slot.vci, Blob(slot.address, requests.stride())};
 }
 
-Candidates<Address> ProbeContext::other_new_request(const std::function<int()>& action) const {
+Candidates<Address> ProbeContext::other_new_request(const std::function<Word()>& action) const {
     auto known = requests.live();
     known.push_back(requests.locate(action()));
     std::vector<Address> others;

@@ -25,7 +25,7 @@ public:
 
     Sample sample(const Message& message, Word request) const override;
     /// The requests that appear while `action` runs, other than the one that it returns.
-    Candidates<Address> other_new_request(const std::function<int()>& action) const;
+    Candidates<Address> other_new_request(const std::function<Word()>& action) const;
 
     /// Where the samples hold their communicator's receive context.
     Offsets find_context(const Samples& samples, int64_t width) const;

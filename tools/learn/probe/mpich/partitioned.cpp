@@ -36,8 +36,8 @@ void learn_arguments(ProbeContext& probe) {
 void learn_peer_request(ProbeContext& probe) {
     constexpr int tag = 19001;
     ProbeRanks& ranks = probe.ranks;
-    const int request = make_message(ranks.world(), neighbour_of(ranks.rank()), tag, 1, int_type)
-                            .post_partitioned(ranks.rank() < 2 ? "Precv_init" : "Psend_init", parts);
+    const Word request = make_message(ranks.world(), neighbour_of(ranks.rank()), tag, 1, int_type)
+                             .post_partitioned(ranks.rank() < 2 ? "Precv_init" : "Psend_init", parts);
     const Address send(ranks.broadcast(neighbour_rank, {probe.requests.locate(request).address.value()}).front());
     for (int tries = 0; ranks.is_learner() && tries < 1000 && !probe.layout.has(partitioned_peer_request); ++tries) {
         has_arrived(neighbour_rank, tag, comm_world);

@@ -18,7 +18,7 @@ void learn_persistent(ProbeContext& probe) {
     // MPI_Start makes an ordinary request, and MPIR_Request.u.persist.real_request points to it.
     std::vector<Holder> started;
     for (const Sample& receive : receives) {
-        int request = receive.request;
+        Word request = receive.request;
         const std::optional<Address> child = probe.other_new_request([&] {
             mpi("Start", &request);
             return request;

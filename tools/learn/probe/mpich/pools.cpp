@@ -80,9 +80,9 @@ std::vector<Pool::Slot> Pool::live() const {
     return slots;
 }
 
-Pool::Slot Pool::locate(int handle) const {
+Pool::Slot Pool::locate(Word handle) const {
     for (const Slot& slot : live())
-        if (read_int(slot.address) == handle)
+        if (Blob(slot.address, 4).at(0, 4) == inner_handle(handle))
             return slot;
     throw std::runtime_error("a handle does not lead to an object");
 }

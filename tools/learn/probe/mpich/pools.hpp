@@ -1,8 +1,8 @@
 // Finds MPICH's pools of objects, MPIR_Object_alloc_t, and the objects in them.
 #pragma once
 
+#include "learn/probe/mpi.hpp"
 #include "learn/probe/search.hpp"
-#include "mqdump/mpich_abi.hpp"
 
 namespace mqdump::probe {
 
@@ -26,8 +26,8 @@ public:
     };
     std::vector<Slot> live() const;
     /// Throws if no live object has this handle.
-    Slot locate(int handle) const;
-    Blob read(int handle) const { return {locate(handle).address, stride_}; }
+    Slot locate(Word handle) const;
+    Blob read(Word handle) const { return {locate(handle).address, stride_}; }
     /// Whether the address is in the first header or its static slots.
     bool owns(Address address) const;
 

@@ -42,17 +42,16 @@ void learn_thread_level(ProbeContext& probe) {
 
 /// init_counter, which rises with each session and falls again.
 void learn_init_count(ProbeContext& probe) {
-    constexpr int errors_are_fatal = 0x54000000;
     constexpr int count = 3;
     if (find_function("Session_init") == nullptr)
         return;
-    std::array<int, count> sessions{};
+    std::array<Word, count> sessions{};
     const auto open = [&] {
-        for (int& session : sessions)
-            session = mpi_result("Session_init", info_null, errors_are_fatal);
+        for (Word& session : sessions)
+            session = mpi_handle("Session_init", info_null, errors_are_fatal);
     };
     const auto close = [&] {
-        for (int& session : sessions)
+        for (Word& session : sessions)
             mpi("Session_finalize", &session);
     };
     const auto ones = probe.statics.find_int([](int32_t value, Address /*place*/) { return value == 1; });
@@ -98,6 +97,8 @@ void learn_host_map(ProbeContext& probe) {
 }  // namespace
 
 void learn_process(ProbeContext& probe) {
+    if (abi == &standard_abi)
+        probe.layout.set(has_standard_abi, 1);
     learn_state(probe);
     learn_thread_level(probe);
     learn_init_count(probe);

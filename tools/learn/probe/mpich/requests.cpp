@@ -33,9 +33,9 @@ void learn_completion(ProbeContext& probe) {
         wait(receive.request);
     }
     probe.layout.set(request_status, common_offset(finished, 4, [](const Sample& s, int64_t at) {
-                         return s.blob.i32(at + status_field::count_low) == bytes_of(s) &&
-                                s.blob.i32(at + status_field::source) == peer_of(s) &&
-                                s.blob.i32(at + status_field::tag) == tag_of(s);
+                         return s.blob.i32(at + abi->status.count_low) == bytes_of(s) &&
+                                s.blob.i32(at + abi->status.source) == peer_of(s) &&
+                                s.blob.i32(at + abi->status.tag) == tag_of(s);
                      }));
 
     // cc_ptr points to cc, which counts the events that are still to come.
@@ -52,8 +52,8 @@ void learn_completion(ProbeContext& probe) {
 /// The value of MPIR_REQUEST_KIND__MPROBE, which has moved as kinds were added.
 void learn_probed_kind(ProbeContext& probe) {
     const Message sent = probe.random_message(probe.ranks.world(), learner_rank);
-    const int send = sent.post("Isend");
-    int probed = 0;
+    const Word send = sent.post("Isend");
+    Word probed = 0;
     Status status{};
     mpi("Mprobe", sent.peer, sent.tag, comm_world, &probed, &status);
     probe.layout.set(probed_kind, probe.requests.read(probed).i32(object_header::request_kind));
@@ -64,7 +64,7 @@ void learn_probed_kind(ProbeContext& probe) {
 /// ch4's MPIDI_Devreq_t.anysrc_partner. If ch4 was built with shared memory, it posts an MPI_ANY_SOURCE receive both
 /// there and on the network, and the two requests point to each other.
 void learn_partner(ProbeContext& probe) {
-    std::vector<int> posted;
+    std::vector<Word> posted;
     std::vector<Holder> holders;
     for (int i = 0; i < 3; ++i) {
         const Message wildcard = probe.random_message(probe.ranks.world(), any_source);

@@ -14,7 +14,7 @@ struct State {
 };
 
 /// Up to 4.3, each entry of MPIR_Group.lrank_to_lpid starts with its member's id.
-void learn_group_table(ProbeContext& probe, const Pool& groups, const std::map<int, std::vector<int>>& members) {
+void learn_group_table(ProbeContext& probe, const Pool& groups, const std::map<Word, std::vector<int>>& members) {
     struct GroupSample {
         Blob blob;
         std::vector<int> members;
@@ -37,7 +37,7 @@ void learn_group_table(ProbeContext& probe, const Pool& groups, const std::map<i
 }
 
 /// The learner's own side counts the locks that it has granted, so it takes only those of others.
-void learn_locks(ProbeContext& probe, const Pool& pool, int window) {
+void learn_locks(ProbeContext& probe, const Pool& pool, Word window) {
     std::vector<State> states = {{pool.read(window)}};
     const std::array targets = {neighbour_rank, remote_ranks[0], remote_ranks[1]};
     for (const int target : targets) {
@@ -56,19 +56,19 @@ void learn_locks(ProbeContext& probe, const Pool& pool, int window) {
     probe.layout.set(window_locks_of_all, find_field(states, 4, &State::locks_of_all));
 }
 
-void say_of(int window, const char* what, int number) {
-    say("window " + std::to_string(static_cast<uint32_t>(window)) + ' ' + what + ' ' + std::to_string(number));
+void say_of(Word window, const char* what, int number) {
+    say("window " + std::to_string(inner_handle(window)) + ' ' + what + ' ' + std::to_string(number));
 }
 
 /// With MPI_MODE_NOCHECK, neither call waits for the other side.
-Offsets open_epoch(const Pool& pool, int window, const char* function, int group, Address group_address) {
+Offsets open_epoch(const Pool& pool, Word window, const char* function, Word group, Address group_address) {
     mpi(function, group, mode_no_check, window);
     return find_pointer(pool.read(window), group_address);
 }
 
-void learn_fields(ProbeContext& probe, const std::vector<std::pair<int, const Comm*>>& windows) {
+void learn_fields(ProbeContext& probe, const std::vector<std::pair<Word, const Comm*>>& windows) {
     learn_communicators(probe);
-    std::map<int, std::vector<int>> members;
+    std::map<Word, std::vector<int>> members;
     std::vector<int> order = {3, 0, 2, 1};
     for (int count = 0; count < 10; ++count, std::next_permutation(order.begin(), order.end()))
         if (!std::ranges::is_sorted(order))
@@ -87,10 +87,10 @@ void learn_fields(ProbeContext& probe, const std::vector<std::pair<int, const Co
                                     comm.i32(probe.layout[comm_rank]) == entry.second->rank;
                          });
                      }));
-    const int spare = windows.back().first;
+    const Word spare = windows.back().first;
     learn_locks(probe, pool, spare);
     for (const auto& [field, function] : {std::pair(window_exposed_to, "Win_post"), {window_accessing, "Win_start"}}) {
-        const int group = (field == window_accessing ? members.begin() : std::next(members.begin()))->first;
+        const Word group = (field == window_accessing ? members.begin() : std::next(members.begin()))->first;
         probe.layout.set(field, open_epoch(pool, spare, function, group, groups.locate(group).address));
     }
     for (int member = 0; member < rank_count; ++member)
@@ -99,7 +99,7 @@ void learn_fields(ProbeContext& probe, const std::vector<std::pair<int, const Co
 }
 
 /// Other epochs than those that the fields were learned from.
-void plant_epochs(int locked, int paired) {
+void plant_epochs(Word locked, Word paired) {
     mpi("Win_lock", lock_exclusive, remote_ranks[1], 0, locked);
     mpi("Win_lock", lock_shared, learner_rank, 0, locked);
     say_of(locked, "locks", 2);
@@ -114,7 +114,7 @@ void plant_epochs(int locked, int paired) {
 void learn_windows(ProbeContext& probe) {
     ProbeRanks& ranks = probe.ranks;
     ranks.make_windows();
-    std::vector<std::pair<int, const Comm*>> windows;
+    std::vector<std::pair<Word, const Comm*>> windows;
     for (const Comm& comm : ranks.comms())
         if (comm.window != 0)
             windows.emplace_back(comm.window, &comm);

@@ -15,8 +15,8 @@ void learn_completions(ProbeContext& probe) {
     for (const int messages : {50, 0, 130})
         counters = counters.rising(int_at, messages, int64_t{4} * messages, [&] {
             for (int i = 0; i < messages; ++i) {
-                const int receive = mpi_result("Irecv", nullptr, 0, type_byte, learner_rank, 1, comm_world);
-                wait(mpi_result("Isend", nullptr, 0, type_byte, learner_rank, 1, comm_world));
+                const Word receive = mpi_handle("Irecv", nullptr, 0, type_byte, learner_rank, 1, comm_world);
+                wait(mpi_handle("Isend", nullptr, 0, type_byte, learner_rank, 1, comm_world));
                 wait(receive);
             }
             for (int i = 0; i < 300; ++i)

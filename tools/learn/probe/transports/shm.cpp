@@ -2,6 +2,7 @@
 // queues of iqueue, the shared-memory channel that carries them.
 
 #include <map>
+#include <utility>
 
 #include "learn/probe/experiments.hpp"
 #include "learn/probe/mpich/request_lists.hpp"
@@ -14,6 +15,7 @@ using enum Field;
 
 constexpr ProbeContext::Send small_synchronous = {24, "Issend"};
 constexpr ProbeContext::Send large_standard = {3 << 20, "Isend"};
+constexpr int64_t largest_extension = 1024;
 
 struct Unexpected {
     Blob blob;
@@ -23,7 +25,6 @@ struct Unexpected {
 
 /// MPIDIG_req_t.req, which points to an MPIDIG_req_ext_t, and that structure's rreq.peer_req_ptr and status.
 void learn_extension(Layout& layout, const Samples& receives, const std::vector<Unexpected>& unexpected) {
-    constexpr int64_t largest_extension = 1024;
     // MPIDIG_rreq_t is the extension's first member, and has the sender's request among its first few.
     const auto find_sender_request = [&](int64_t pointer) {
         std::vector<Holder> extensions;
@@ -95,6 +96,39 @@ void learn_matching(ProbeContext& probe, const Samples& receives, const std::vec
     learn_mark(probe, receives);
 }
 
+/// MPIDIG_req_ext_t.send_async, from eager sends, and MPIDIG_req_t.u.send.dest, from rendezvous sends.
+void learn_sends(ProbeContext& probe) {
+    Layout& layout = probe.layout;
+    if (!layout.has(generic_mark))
+        return;
+    Samples extensions = probe.post_everywhere(neighbour_rank, "Issend");
+    Samples large;
+    for (Sample& each : extensions) {
+        each.blob = Blob(each.blob.pointer(layout[generic_extension]), largest_extension);
+        const Message& small = each.message;
+        large.push_back(
+            probe.post(make_message(*small.comm, neighbour_rank, small.tag, small.count << 16, small.type), "Isend"));
+    }
+    layout.set(send_transfer, common_offset(extensions, 8,
+                                            [](const Sample& s, int64_t at) {
+                                                return s.blob.at(at + shm::transfer::datatype, 4) == datatype_of(s) &&
+                                                       s.blob.u64(at + shm::transfer::left) == 0 &&
+                                                       std::cmp_equal(s.blob.u64(at + shm::transfer::sent),
+                                                                      bytes_of(s)) &&
+                                                       s.blob.i32(at + shm::transfer::segments) == 1;
+                                            },
+                                            {0, layout[extension_flags]}));
+    // They must keep their data where receives do, and the destination follows that.
+    layout.set(send_destination, common_offset(large, 4,
+                                               [&](const Sample& s, int64_t at) {
+                                                   return s.blob.u64(layout[generic_buffer]) == buffer_of(s) &&
+                                                          s.blob.i32(layout[generic_count]) == count_of(s) &&
+                                                          s.blob.at(layout[generic_datatype], 4) == datatype_of(s) &&
+                                                          s.blob.i32(at) == peer_of(s);
+                                               },
+                                               {.from = layout[generic_datatype]}));
+}
+
 /// MPIDI_POSIX_eager_iqueue_transport_t.my_terminal for this communicator's VCI. It points to a queue that fills when
 /// the neighbour sends, and empties when the learner receives.
 Candidates<Address> find_inbox(ProbeContext& probe, const Comm& comm) {
@@ -116,7 +150,7 @@ Candidates<Address> find_inbox(ProbeContext& probe, const Comm& comm) {
     if (!ranks.is_learner())
         return {};
     inboxes = inboxes.where([&](Address place) { return !is_empty(read_pointer(place)); });
-    wait(mpi_result("Irecv", nullptr, 0, type_byte, comm.peer_of(neighbour_rank).value(), tag, comm.handle));
+    wait(mpi_handle("Irecv", nullptr, 0, type_byte, comm.peer_of(neighbour_rank).value(), tag, comm.handle));
     // The learner is its host's first rank, so `terminals`, the array of all inboxes, points to the same queue.
     return inboxes.where([&](Address place) {
         const Address terminals = place - shm::transport::my_terminal + shm::transport::terminals;
@@ -176,6 +210,7 @@ void learn_shm(ProbeContext& probe) {
         for (size_t i = 1; i < inboxes.size(); ++i)
             probe.set_stride(inbox_vci_stride, inbox, inboxes[i], receives[i].vci);
         learn_matching(probe, receives, arrivals);
+        learn_sends(probe);
     });
     learn_free_queues(probe);
 }

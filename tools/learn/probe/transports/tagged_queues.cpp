@@ -93,7 +93,7 @@ uint64_t TaggedQueues::tag_of(int sender, int tag) const {
 }
 
 Address TaggedQueues::claim(int sender, int tag) const {
-    int message = 0;
+    Word message = 0;
     Status status{};
     mpi("Mprobe", sender, tag, comm_world, &message, &status);
     return probe_.requests.read(message).pointer(layout_[tcp_handle]);

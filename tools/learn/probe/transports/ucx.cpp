@@ -78,7 +78,7 @@ public:
         for (const int remote : remote_ranks) {
             const Message like = probe_.random_message(probe_.ranks.world(), remote);
             const Message large = make_message(*like.comm, remote, like.tag, like.count << 16, like.type);
-            if (const int request = large.post("Isend"); !is_complete(request))
+            if (const Word request = large.post("Isend"); !is_complete(request))
                 sends.push_back(probe_.sample(large, request));
         }
         sends = inside_ucx(sends);

@@ -30,13 +30,14 @@ std::string describe(const Signature& signature, const Arguments& arguments, con
         const size_t index = signature.arguments.find_first_of(kinds);
         return index == std::string_view::npos ? 0 : words[index];
     };
-    line << ' ' << word("C") << ' ' << word("W") << ' ' << word("G");
+    for (const char* kinds : {"C", "W", "G"})
+        line << ' ' << inner_handle(word(kinds));
     for (const char* kinds : {"P", "T", "Nn"})
         line << ' ' << static_cast<int32_t>(word(kinds));
     const Handles& requests = arguments.requests();
     for (size_t i = signature.arguments.starts_with('Q') ? requests.size() - 1 : 0; i < requests.size(); ++i)
         if (requests[i] != request_null)
-            line << ' ' << requests[i];
+            line << ' ' << inner_handle(requests[i]);
     return line.str();
 }
 

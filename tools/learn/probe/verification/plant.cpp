@@ -170,8 +170,8 @@ private:
                                                                                        : "network";
         std::ostringstream line;
         line << "operation " << ranks_.rank() << ' ' << message.comm->name << ' ' << path << ' ' << queue << ' '
-             << state << ' ' << request << ' ' << (is_wildcard ? MQDUMP_ANY : message.peer) << ' ' << world_peer << ' '
-             << message.tag << ' ' << message.bytes() << ' ' << address_of(message.buffer).value();
+             << state << ' ' << inner_handle(request) << ' ' << (is_wildcard ? MQDUMP_ANY : message.peer) << ' '
+             << world_peer << ' ' << message.tag << ' ' << message.bytes() << ' ' << address_of(message.buffer).value();
         lines_.push_back(line.str());
     }
 
