@@ -24,8 +24,8 @@ Family::Names library_names() {
 const char* refusal(std::string_view library) {
     if (std::ranges::any_of(cray_libraries, [&](std::string_view name) { return library.starts_with(name); }))
         return "is HPE Cray's MPI, which mqdump does not probe";
-    return library.starts_with("libmpi_abi")
-               ? "is MPICH's standard-ABI library, which mqdump cannot read; link the program with libmpi.so"
+    return library.starts_with("libmpi_abi.so.0")
+               ? "has a draft of the standard ABI, which mqdump cannot read; link the program with libmpi.so"
                : nullptr;
 }
 
@@ -62,8 +62,8 @@ bool follows_another_child(int32_t distance) {
 
 bool affects_layout(std::string_view name) {
     static const std::set<std::string_view> variables = {
-        "CH4_NETMOD",  "CH4_NUM_VCIS",   "CH4_RESERVE_VCIS", "OFI_USE_PROVIDER",         "CH4_OFI_ENABLE_TAGGED",
-        "UCX_DT_RECV", "CH4_CMA_ENABLE", "CH4_XPMEM_ENABLE", "CH4_SHM_POSIX_TOPO_ENABLE"};
+        "CH4_NETMOD",  "CH4_NUM_VCIS",   "CH4_RESERVE_VCIS", "OFI_USE_PROVIDER",          "CH4_OFI_ENABLE_TAGGED",
+        "UCX_DT_RECV", "CH4_CMA_ENABLE", "CH4_XPMEM_ENABLE", "CH4_SHM_POSIX_TOPO_ENABLE", "CH4_SHM_POSIX_EAGER"};
     for (const std::string_view prefix : {"MPIR_CVAR_", "MPIR_PARAM_", "MPICH_", "MVP_"})
         if (name.starts_with(prefix) && variables.contains(name.substr(prefix.size())))
             return true;
@@ -102,14 +102,14 @@ const Family& mpich_family() {
                   .debugger_list_advice = "needed only for peers and tags on some libfabric providers; configure MPICH "
                                           "4.0.3 or later with --enable-debuginfo"},
         .handles = {.size = sizeof(uint32_t),
-                    .null_request = [](Target& /*process*/) { return MpiHandle{0x2c000000}; },
+                    .null_request = [](Target& /*process*/) { return MpiHandle{mpi_request_null}; },
                     .is_communicator = is_handle_of<Handle::communicator>,
                     .is_request = is_handle_of<Handle::request>,
                     .is_window = is_handle_of<Handle::window>,
                     .is_group = is_handle_of<Handle::group>},
         .collectives = {classify_tag, creation_tag, is_flat, follows_another_child},
         .coverage = {.is_whole = true, .has_windows = true},
-        .settings = {.prefixes = {"MPIR_", "MPICH_"},
+        .settings = {.prefixes = {"MPIR_", "MPICH_", "MVP_"},
                      .affects_layout = affects_layout,
                      .widen = with_two_vcis,
                      .for_probe = [](bool /*uses_ucx*/) { return Environment(); }},

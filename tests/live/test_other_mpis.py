@@ -4,7 +4,7 @@ import re
 import shutil
 
 from builds import DEBIAN, INTEL_MPI, on, whole_machine
-from jobs import MQDUMP, Job, cause, printed, report, text_with, wait_until, watched, why_no_queues
+from jobs import MQDUMP, Job, cause, printed, refusal, report, run, text_with, wait_until, watched, why_no_queues
 from test_gdb import gdb
 
 ODD_RANK = ("unknown", "odd_ranks", [2])
@@ -62,3 +62,11 @@ def test_a_library_with_crays_name_is_not_probed(empty_cache, tmp_path):
     with Job(DEBIAN, "hangs", "skips_to_shift", wrapper=["env", f"LD_PRELOAD={library}"]) as job:
         assert cause(watched(job, ODD_RANK, env=empty_cache)) == ODD_RANK
         assert "HPE Cray's MPI" in why_no_queues(job.pid, "--confirm", 0, env=empty_cache)
+
+
+def test_another_vendors_standard_abi_is_not_probed(empty_cache, tmp_path):
+    """It may be a layer over a library that must not be."""
+    source, library = tmp_path / "layer.c", tmp_path / "libmpi_abi.so.1"
+    source.write_text("int PMPI_Init(void) { return 0; }\n")
+    assert run("gcc", "-shared", "-fPIC", source, "-o", library).returncode == 0
+    assert "is not MPICH's" in refusal("learn", "--library", library, "--launcher", "false", env=empty_cache)

@@ -15,7 +15,7 @@ struct State {
 };
 
 /// Up to 4.3, each entry of MPIR_Group.lrank_to_lpid starts with its member's id.
-void learn_group_table(ProbeContext& probe, const Pool& groups, const std::map<int, std::vector<int>>& members) {
+void learn_group_table(ProbeContext& probe, const Pool& groups, const std::map<Word, std::vector<int>>& members) {
     struct GroupSample {
         Blob blob;
         std::vector<int> members;
@@ -38,7 +38,7 @@ void learn_group_table(ProbeContext& probe, const Pool& groups, const std::map<i
 }
 
 /// The learner's own side counts the locks that it has granted, so it takes only those of others.
-void learn_locks(ProbeContext& probe, const Pool& pool, int window) {
+void learn_locks(ProbeContext& probe, const Pool& pool, Word window) {
     std::vector<State> states = {{pool.read(window)}};
     const std::array targets = {neighbour_rank, remote_ranks[0], remote_ranks[1]};
     for (const int target : targets) {
@@ -58,14 +58,14 @@ void learn_locks(ProbeContext& probe, const Pool& pool, int window) {
 }
 
 /// With MPI_MODE_NOCHECK, neither call waits for the other side.
-Offsets open_epoch(const Pool& pool, int window, const char* function, int group, Address group_address) {
+Offsets open_epoch(const Pool& pool, Word window, const char* function, Word group, Address group_address) {
     mpi(function, group, mode_no_check, window);
     return find_pointer(pool.read(window), group_address);
 }
 
-void learn_fields(ProbeContext& probe, const std::vector<std::pair<int, const Comm*>>& windows) {
+void learn_fields(ProbeContext& probe, const std::vector<std::pair<Word, const Comm*>>& windows) {
     learn_communicators(probe);
-    std::map<int, std::vector<int>> members;
+    std::map<Word, std::vector<int>> members;
     std::vector<int> order = {3, 0, 2, 1};
     for (int count = 0; count < 10; ++count, std::next_permutation(order.begin(), order.end()))
         if (!std::ranges::is_sorted(order))
@@ -84,10 +84,10 @@ void learn_fields(ProbeContext& probe, const std::vector<std::pair<int, const Co
                                     comm.i32(probe.layout[comm_rank]) == entry.second->rank;
                          });
                      }));
-    const int spare = windows.back().first;
+    const Word spare = windows.back().first;
     learn_locks(probe, pool, spare);
     for (const auto& [field, function] : {std::pair(window_exposed_to, "Win_post"), {window_accessing, "Win_start"}}) {
-        const int group = (field == window_accessing ? members.begin() : std::next(members.begin()))->first;
+        const Word group = (field == window_accessing ? members.begin() : std::next(members.begin()))->first;
         probe.layout.set(field, open_epoch(pool, spare, function, group, groups.locate(group).address));
     }
     for (int member = 0; member < rank_count; ++member)
@@ -100,7 +100,7 @@ void learn_fields(ProbeContext& probe, const std::vector<std::pair<int, const Co
 void learn_windows(ProbeContext& probe) {
     ProbeRanks& ranks = probe.ranks;
     ranks.make_windows(ranks.comms().size(), make_window);
-    std::vector<std::pair<int, const Comm*>> windows;
+    std::vector<std::pair<Word, const Comm*>> windows;
     for (const Comm& comm : ranks.comms())
         if (comm.window != 0)
             windows.emplace_back(comm.window, &comm);

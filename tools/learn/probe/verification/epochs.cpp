@@ -5,7 +5,7 @@
 namespace mqdump::probe {
 
 void say_of_window(Word window, const char* what, int number) {
-    const Word handle = Handles(1, window)[0];
+    const Word handle = inner_handle(Handles(1, window)[0]);
     say("window " + std::to_string(handle) + ' ' + what + ' ' + std::to_string(number));
 }
 
