@@ -1,6 +1,7 @@
 #include "learn/checks.hpp"
 
 #include <sstream>
+#include <thread>
 
 #include "base/error.hpp"
 #include "host/session.hpp"
@@ -125,12 +126,14 @@ void check_arrivals(LayoutFile& file, const Plugin& plugin, ProbeRun& loops) {
     std::deque<Session> sessions;
     for (const pid_t pid : loops.pids())
         sessions.emplace_back(plugin, processes.emplace_back(pid, binaries)).use_only_layout(file.text());
+    bool uses_tcp = false;
     const auto read = [&](int number, Sockets& sockets) {
         const auto index = static_cast<size_t>(number) % sessions.size();
         Rank rank;
         sessions[index].refresh();
         sessions[index].fill(rank);
         sockets.add_traffic(rank, processes[index].pid());
+        uses_tcp |= rank.uses_tcp;
         return rank;
     };
 
@@ -141,12 +144,18 @@ void check_arrivals(LayoutFile& file, const Plugin& plugin, ProbeRun& loops) {
         std::string expected;
         if (!(std::istringstream(loops.next_line("checkpoint")) >> peer >> expected) || expected == "end")
             break;
-        Sockets sockets;
-        const Rank learner = read(probe::learner_rank, sockets);
-        const std::pair now(learner.movement, read(peer, sockets).movement);
+        const auto counters = [&] {
+            Sockets sockets;
+            return std::pair(read(probe::learner_rank, sockets).movement, read(peer, sockets).movement);
+        };
+        // TCP may put off its last acknowledgement for 40 ms.
+        if (expected == "settling" && uses_tcp)
+            std::this_thread::sleep_for(std::chrono::milliseconds(60));
+        const std::pair now = counters();
         const bool moved = std::exchange(before, now) != now;
         if (const char* claim = sessions[probe::learner_rank].transports()[path_to(peer)].arrivals_key)
-            holds.try_emplace(claim, true).first->second &= expected == "start" || moved == (expected == "moved");
+            holds.try_emplace(claim, true).first->second &=
+                expected == "start" || expected == "settling" || moved == (expected == "moved");
         kill(loops.pids()[probe::learner_rank], probe::resume_signal());
     }
     for (const auto& [claim, is_granted] : holds)
@@ -163,16 +172,16 @@ void check_windows(LayoutFile& file, const Plugin& plugin, const ProbeRun& plant
     }
 }
 
-void add_windows(LayoutFile& file, const Plugin& plugin, const ProbeRun& windows) {
+LayoutFile learn_windows(const LayoutFile& known, const Plugin& plugin, const ProbeRun& windows) {
     LayoutFile learned = windows.numbers();
     keep_calls(learned, calls_read_rightly(learned, windows), {});
-    LayoutFile trial = file;
-    for (const auto& entry : learned.numbers)
-        if (entry.first.starts_with(CallSites::call_prefix) ||
-            entry.first.starts_with(info_of(Field::window_pool).part))
-            trial.numbers.insert(entry);
-    if (reads_windows_rightly(trial, plugin, windows))
-        file = std::move(trial);
+    std::erase_if(learned.numbers, [](const auto& entry) {
+        return !entry.first.starts_with(CallSites::call_prefix) &&
+               !entry.first.starts_with(info_of(Field::window_pool).part);
+    });
+    LayoutFile trial = known;
+    trial.numbers.insert_range(learned.numbers);
+    return reads_windows_rightly(trial, plugin, windows) ? learned : LayoutFile();
 }
 
 }  // namespace mqdump

@@ -26,7 +26,7 @@ void check_arrivals(LayoutFile& file, const Plugin& plugin, ProbeRun& loops);
 
 /// Drops Open MPI's windows unless it reads those of this run rightly.
 void check_windows(LayoutFile& file, const Plugin& plugin, const ProbeRun& planted);
-/// Adds what this run has learned of windows, if it reads the run's own rightly. Throws Error.
-void add_windows(LayoutFile& file, const Plugin& plugin, const ProbeRun& windows);
+/// What this run has learned of windows; nothing unless it reads the run's own rightly. Throws Error.
+LayoutFile learn_windows(const LayoutFile& known, const Plugin& plugin, const ProbeRun& windows);
 
 }  // namespace mqdump

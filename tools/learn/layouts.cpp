@@ -1,5 +1,7 @@
 #include "learn/layouts.hpp"
 
+#include <future>
+
 #include "base/error.hpp"
 #include "base/installation.hpp"
 #include "base/messages.hpp"
@@ -134,6 +136,17 @@ StoredLayout Layouts::learn_with(const ProbePlan& plan, const Environment& setti
     for (const auto& [setting, value] : plan.settings)
         comment += fmt::format(" {}={}", setting, value);
 
+    // Each of the last two runs leaves a processor idle for much of its time.
+    auto windows = std::async(std::launch::async, [&, known = file] {
+        // Some transports cannot make a window, and end the job or hang if asked to.
+        constexpr int time_for_windows = 10;
+        try {
+            if (plan.family->coverage.has_windows)
+                return learn_windows(known, plugin_, ProbeRun(plan, launcher_, "windows", settings, time_for_windows));
+        } catch (const Error&) {
+        }
+        return LayoutFile();
+    });
     try {
         if (can_show_arrivals(Layout(file))) {
             ProbeRun loops(plan, launcher_, "loops", settings, ProbeRun::usual_time_limit);
@@ -144,13 +157,7 @@ StoredLayout Layouts::learn_with(const ProbePlan& plan, const Environment& setti
              "learn --again' tries once more",
              error.what());
     }
-    // Some transports cannot make a window, and end the job or hang if asked to.
-    try {
-        constexpr int time_for_windows = 10;
-        if (plan.family->coverage.has_windows)
-            add_windows(file, plugin_, ProbeRun(plan, launcher_, "windows", settings, time_for_windows));
-    } catch (const Error&) {
-    }
+    file.numbers.merge(windows.get().numbers);
     return {plan.may_keep ? save(name, file.text(comment)) : fs::path(), file};
 }
 

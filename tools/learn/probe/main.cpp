@@ -144,6 +144,13 @@ void run(std::span<char*> arguments) {
 }  // namespace
 }  // namespace mqdump::probe
 
+/// Takes the place of the C library's. libfabric reads all the kernel's symbols, only to see whether it supports the
+/// memory of GPUs, and that is half of what MPI_Init costs.
+extern "C" [[gnu::visibility("default")]] FILE* fopen(const char* filename, const char* modes) {
+    static const auto real = reinterpret_cast<decltype(&fopen)>(dlsym(RTLD_NEXT, "fopen"));
+    return real(filename != nullptr && std::string_view(filename) == "/proc/kallsyms" ? "/dev/null" : filename, modes);
+}
+
 int main(int argc, char** argv) {
     try {
         mqdump::probe::run({argv, static_cast<size_t>(argc)});

@@ -172,7 +172,8 @@ void TaggedQueues::learn_acknowledgements(const std::function<Entries()>& posted
             }
     }
     layout_.set(tcp_space_shift, Offsets({bits.begin(), bits.end()}));
-    layout_.set(tcp_acknowledged, find_pointer(acknowledgements));
+    // The heap beyond it holds what earlier sends with the same request have left.
+    layout_.set(tcp_acknowledged, find_pointer(acknowledgements).first_of_copies());
 }
 
 void learn_libfabric_queues(ProbeContext& probe) {

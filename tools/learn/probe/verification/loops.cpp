@@ -35,7 +35,7 @@ public:
         loop([&] { wait(mpi_handle("Ibarrier", comm_)); });
 
         idle();
-        checkpoint("start");
+        checkpoint("settling");
         idle();
         checkpoint("still");
     }
