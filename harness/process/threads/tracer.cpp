@@ -1,5 +1,6 @@
 #include "process/threads/tracer.hpp"
 
+#include <algorithm>
 #include <csignal>
 
 #include <elf.h>
@@ -45,6 +46,26 @@ bool collect(Tracee& tracee) {
     return true;
 }
 
+/// One that has not stopped in time may be in a call that our signal has cut short all the same. It is waited for, and
+/// the rest are let go.
+void wait_for_late(std::vector<Tracee> tracees) {
+    constexpr Seconds patience(1);
+    if (!std::ranges::contains(tracees, Outcome::not_stopped, &Tracee::outcome))
+        return;
+    const auto let_go = [](Tracee& tracee) {
+        if (tracee.outcome == Outcome::not_stopped && !collect(tracee))
+            return false;
+        // A signal that it has stopped for must be passed on.
+        siginfo_t event{};
+        if (waitid(P_PID, static_cast<id_t>(tracee.id), &event, WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0 && event.si_pid != 0)
+            ptrace(PTRACE_DETACH, tracee.id, nullptr, event.si_status >> 8 == 0 ? event.si_status : 0);
+        return true;
+    };
+    std::erase_if(tracees, [](const Tracee& tracee) { return tracee.outcome < Outcome::not_stopped; });
+    for (const auto deadline = after(patience); std::erase_if(tracees, let_go), !tracees.empty() && Clock::now() < deadline;)
+        std::this_thread::sleep_for(std::chrono::microseconds(100));
+}
+
 /// Returns when the first was told to stop. PTRACE_SEIZE sends no signal, so there is no SIGSTOP to leave behind.
 std::optional<Clock::time_point> stop(std::span<Tracee> tracees, const std::function<bool(pid_t)>& is_still_safe) {
     std::optional<Clock::time_point> start;
@@ -85,12 +106,14 @@ Tracer::Tracer(std::span<Tracee> tracees, const std::function<bool(pid_t)>& is_s
         prctl(PR_SET_NAME, tracer_name);
         prctl(PR_SET_TIMERSLACK, 1);
         const auto start = stop(tracees, is_still_safe);
+        std::vector<Tracee> own(tracees.begin(), tracees.end());
         stopped.set_value();
         if (!start)
             return;
         done.wait_until(after(longest_hold, *start));
         holds_ = false;
         held_ = Clock::now() - *start;
+        wait_for_late(std::move(own));
     });
     have_stopped.wait();
 }
