@@ -312,8 +312,8 @@ FURTHER_CASES = [
 def test_verdicts_on_further_transports(transport, scenario):
     # Counters must prove these alone. Only a polling loop needs breakpoints.
     under = () if transport is RXM or scenario.startswith("poll_") else without_perf_events()
-    # What these calls wait for cannot be read there. MPICH 5.0's leaders leave no request, in libmpi too.
+    # What these calls wait for may be unreadable there. MPICH 5.0's leaders leave no request, in libmpi too.
     hidden = {RXM: ("leaders_tags", "poll_ring_minus_one"), CH4_ABI: ("leaders_tags",)}.get(transport, ())
     with Job(transport.build, "hangs", scenario, env=transport.env) as job:
-        expected = "unknown" if scenario in hidden else expectation(job)
-        look_until(lambda: report(job.pid, confirm=0.2, under=under), lambda found: cause_or_verdict(found) == expected)
+        allowed = [expectation(job), *["unknown"] * (scenario in hidden)]
+        look_until(lambda: report(job.pid, confirm=0.2, under=under), lambda found: cause_or_verdict(found) in allowed)

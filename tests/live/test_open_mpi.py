@@ -11,8 +11,6 @@ from test_queues import SEEDS, snapshot_of
 from truth import check_job, check_rank
 
 UCX = OPEN_MPI_UCX.env
-# As with a core for each rank. Otherwise a rank is nearly always seen in sched_yield, whatever it computes.
-NO_YIELDS = {"OMPI_MCA_orte_set_default_slots": "4", "PRTE_MCA_prte_set_default_slots": "4"}
 TCP = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
 
 
@@ -120,17 +118,17 @@ def test_over_ucx_the_counters_prove_a_deadlock(build):
 
 @on(OPEN_MPI, long=[OPEN_MPIS[0]])
 def test_a_stopped_rank(build):
-    check_stopped_rank(build, NO_YIELDS)
+    check_stopped_rank(build, {})
 
 
 @on(OPEN_MPI, long=[OPEN_MPIS[0]])
 def test_a_rank_that_polled_and_then_blocks(build):
-    check_poll_then_block(build, NO_YIELDS)
+    check_poll_then_block(build, {})
 
 
 @on(OPEN_MPI, long=[OPEN_MPIS[0]])
 def test_a_rank_that_computes_between_polls(build):
-    check_scenario(build, "poll_and_compute", NO_YIELDS)
+    check_scenario(build, "poll_and_compute", {})
 
 
 @on(OPEN_MPI)
