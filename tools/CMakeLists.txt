@@ -14,7 +14,10 @@ target_include_directories(tools_report PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 add_folder(learn USES dll_layout harness_host harness_process EXCEPT /probe/)
 target_compile_definitions(tools_learn PRIVATE MQDUMP_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 add_folder(collect USES tools_learn harness_snapshot)
-add_folder(cli USES tools_collect tools_report CLI11::CLI11 EXCEPT /main)
+add_folder(trace USES harness_elf tools_report)
+# Times in a damaged part may overflow.
+target_compile_options(tools_trace PRIVATE -fwrapv)
+add_folder(cli USES tools_collect tools_report tools_trace CLI11::CLI11 EXCEPT /main)
 
 add_executable(mqdump cli/main.cpp)
 target_link_libraries(mqdump PRIVATE tools_cli)
@@ -36,10 +39,17 @@ add_executable(mqdump-probe ${probe_sources})
 use_headers(mqdump-probe dll/layout dll/openmpi dll/transports dll/ucx harness/arch harness/base harness/records harness/stack tools/learn)
 target_link_libraries(mqdump-probe PRIVATE mqdump_options)
 target_link_options(mqdump-probe PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL -Wl,--gc-sections
-    -Wl,--as-needed -Wl,-z,now -Wl,--export-dynamic-symbol=sched_yield)
+    -Wl,--as-needed -Wl,-z,now -Wl,--export-dynamic-symbol=sched_yield -Wl,--export-dynamic-symbol=fopen)
 set_target_properties(mqdump-probe PROPERTIES UNSANITIZED ON RUNTIME_OUTPUT_DIRECTORY "${private_libraries}")
+
+# The recorder is loaded into every process of a job, so it needs only the C library.
+add_folder(record TYPE MODULE)
+target_compile_options(tools_record PRIVATE -O2 -fno-exceptions -fno-rtti)
+target_link_options(tools_record PRIVATE -Wl,-z,defs -Wl,-z,now -Wl,-Bsymbolic-functions -Wl,--gc-sections -Wl,--as-needed)
+set_target_properties(tools_record PROPERTIES UNSANITIZED ON LINKER_LANGUAGE C OUTPUT_NAME mqdump-record
+    LIBRARY_OUTPUT_DIRECTORY "${private_libraries}")
 
 install(TARGETS mqdump RUNTIME DESTINATION bin)
 install(PROGRAMS cli/mqdump-use-plugin DESTINATION bin)
-install(TARGETS mqdump-probe mqdump-gdb RUNTIME DESTINATION lib/mqdump LIBRARY DESTINATION lib/mqdump)
+install(TARGETS mqdump-probe mqdump-gdb tools_record RUNTIME DESTINATION lib/mqdump LIBRARY DESTINATION lib/mqdump)
 install(FILES gdb/mqdump.py DESTINATION share/mqdump/gdb)

@@ -192,6 +192,7 @@ int mqs_update_communicator_list(mqs_process* process) {
         info.queues.reset();
         const Library& library = usable_library_of(process);
         info.queues = library.read(required(info.target));
+        info.queues->complete_from_record(*info.target);
         info.listing.emplace(info.queues->view());
         return mqs_ok;
     });

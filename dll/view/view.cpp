@@ -53,6 +53,7 @@ void View::publish(const std::optional<Damage>& damage) {
     }
     if (damage)
         damage_ = describe(*damage);
+    published_.clear();
     for (const Communicator& comm : communicators_)
         published_.push_back({.id = comm.id,
                               .name = comm.name.c_str(),
@@ -64,7 +65,7 @@ void View::publish(const std::optional<Damage>& damage) {
                               .rank = comm.rank,
                               .parent = comm.parent.value_or(MQDUMP_NO_PARENT),
                               .role = comm.role,
-                              .incomplete = damage ? all_queues : comm.incomplete});
+                              .incomplete = !damage_.empty() ? all_queues : comm.incomplete});
     view_.communicators = published_.data();
     view_.communicator_count = published_.size();
     view_.operations = operations_.data();

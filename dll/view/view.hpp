@@ -66,6 +66,8 @@ public:
     View& operator=(const View&) = delete;
 
     const mqdump_view& view() const { return view_; }
+    /// Once it has been published.
+    void complete_from_record(const Target& target);
 
 protected:
     /// Sorts the operations, gives them their world ranks, and points `view_` at all of it.

@@ -146,8 +146,9 @@ std::optional<Address> Process::find_symbol(const std::string& name) {
         if (const auto address = find_symbol(*mpi, name))
             return address;
     for (Module& module : modules_)
-        if (const std::string& path = module.path.native();
-            path.contains("/libucp.") || path.contains("/libfabric.") || path.contains("/libpython3"))
+        if (const std::string& path = module.path.native(); path.contains("/libucp.") || path.contains("/libfabric.") ||
+                                                            path.contains("/libpython3") ||
+                                                            path.contains("/libmqdump-record"))
             if (const auto address = find_symbol(module, name))
                 return address;
     return program_ != nullptr ? find_symbol(*program_, name) : std::nullopt;

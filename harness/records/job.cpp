@@ -29,6 +29,7 @@ Job::Job(std::vector<Rank> ranks, Coverage coverage, std::vector<std::string> pr
     lay_out_worlds(coverage);
     index_spanning_communicators();
     complete_operations(*this, ranks_);
+    reconstruct_queues(*this, ranks_);
 }
 
 // A library that cannot talk to the launcher starts as if there were none.

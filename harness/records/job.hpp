@@ -89,5 +89,7 @@ private:
 
 /// Fills in what one rank's operations lack from its peers' and from its own calls. The Job constructor does this.
 void complete_operations(const Job& job, std::span<Rank> ranks);
+/// After that, where queues are hidden and every rank has a record: replaces the operations by what the records imply.
+void reconstruct_queues(const Job& job, std::span<Rank> ranks);
 
 }  // namespace mqdump

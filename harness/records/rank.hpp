@@ -15,6 +15,8 @@
 
 namespace mqdump {
 
+struct Record;
+
 /// Stand-ins for a rank, tag, size or count.
 constexpr int32_t any = MQDUMP_ANY;
 constexpr int32_t unknown = MQDUMP_UNKNOWN;
@@ -74,6 +76,7 @@ struct Operation {
     uint64_t request = 0;
     uint64_t peer_request = 0;
     uint64_t buffer = 0;
+    bool may_be_complete = false;  ///< only a record shows it, and cannot tell
 
     bool has(int flag) const { return (flags & flag) != 0; }
     bool is_collective() const { return has(mqdump_flag_collective); }
@@ -145,6 +148,8 @@ struct Rank {
     std::vector<Window> windows;
     std::map<MpiHandle, Group> groups;  ///< listed only if it has a window
     std::vector<Thread> threads;
+    std::shared_ptr<const Record> record;  ///< null without the recorder
+    bool is_from_records = false;          ///< its `operations` follow from those of the whole job
 
     /// Its queues cannot be read, as in a library of another family.
     bool has_only_stacks() const { return phase == Phase::unread && !threads.empty(); }

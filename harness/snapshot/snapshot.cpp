@@ -4,13 +4,13 @@
 
 #include "base/compression.hpp"
 #include "base/error.hpp"
-#include "records/rank_json.hpp"
+#include "records/record_json.hpp"
 
 namespace mqdump {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recording::Type, size, members)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, pointer_size, big_endian)
-MQDUMP_JSON(RankSnapshot, process, world, phase, problem, layout, threads)
+MQDUMP_JSON(RankSnapshot, process, world, phase, problem, layout, threads, record)
 
 namespace {
 

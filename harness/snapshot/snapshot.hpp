@@ -16,6 +16,7 @@ struct RankSnapshot {
     std::string problem;
     std::string layout;  ///< the learned layout file that was in use, if any
     std::vector<Thread> threads;
+    std::shared_ptr<const Record> record{};
     std::shared_ptr<Recording> recording = std::make_shared<Recording>();
 };
 

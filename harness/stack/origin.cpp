@@ -18,6 +18,7 @@ constexpr KnownLibrary known_libraries[] = {
     {"libmpi", "pmpi_init_", mpi},
     {"libmpi", "pmpi_init_f08_", mpi},
     {"libmpi", "_ZN3MPI4InitEv", mpi},
+    {"libmqdump-record", "mqdump_record", mpi},
 
     {"libc", "gnu_get_libc_version", c_library},
     {"libpthread", "__pthread_get_minstack", c_library},

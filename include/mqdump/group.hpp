@@ -13,6 +13,23 @@ namespace mqdump {
 
 constexpr int32_t most_ranks = 1 << 24;
 
+/// Adds a member to the end of a run, if it fits there.
+inline bool extend(mqdump_run& run, int32_t member) {
+    if ((member < 0) != (run.first < 0))
+        return false;
+    if (run.count == 1)
+        run.stride = member - run.first;
+    return run.first + int64_t{run.count} * run.stride == member && ++run.count > 0;  // NOLINT(bugprone-inc-dec*)
+}
+
+/// The world rank of a group's member; MQDUMP_UNKNOWN if there is none.
+inline int32_t member_at(std::span<const mqdump_run> runs, int32_t rank) {
+    if (runs.empty() || rank < 0 || rank >= runs.back().start + runs.back().count)
+        return MQDUMP_UNKNOWN;
+    const mqdump_run& run = *(std::ranges::upper_bound(runs, rank, {}, &mqdump_run::start) - 1);
+    return run.first + (rank - run.start) * run.stride;
+}
+
 /// A communicator's members as world ranks. Regular groups take constant space however large they are.
 class Group {
 public:
@@ -24,31 +41,18 @@ public:
 
     /// Appends one member, which is MQDUMP_UNKNOWN if it is not in this world.
     void append(int32_t member) {
-        if (!runs_.empty() && (member < 0) == (runs_.back().first < 0)) {
-            mqdump_run& last = runs_.back();
-            if (last.count == 1)
-                last.stride = member - last.first;
-            if (last.first + int64_t{last.count} * last.stride == member) {
-                ++last.count;
-                return;
-            }
-        }
-        append(member, 0, 1);
+        if (runs_.empty() || !extend(runs_.back(), member))
+            append(member, 0, 1);
     }
 
     int32_t size() const { return runs_.empty() ? 0 : runs_.back().start + runs_.back().count; }
     bool empty() const { return runs_.empty(); }
     const std::vector<mqdump_run>& runs() const { return runs_; }
-
-    /// The world rank of a member; MQDUMP_UNKNOWN if there is none.
-    int32_t at(int32_t rank) const {
-        if (rank < 0 || rank >= size())
-            return MQDUMP_UNKNOWN;
-        const auto after = std::upper_bound(runs_.begin(), runs_.end(), rank,
-                                            [](int32_t r, const mqdump_run& run) { return r < run.start; });
-        const mqdump_run& run = *(after - 1);
-        return run.first + (rank - run.start) * run.stride;
+    bool operator==(const Group& other) const {
+        return std::ranges::equal(std::as_bytes(std::span(runs_)), std::as_bytes(std::span(other.runs_)));
     }
+
+    int32_t at(int32_t rank) const { return member_at(runs_, rank); }
 
     std::optional<int32_t> rank_of(int32_t world_rank) const {
         for (const mqdump_run& run : runs_) {

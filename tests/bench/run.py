@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """tests/bench/run.py [NAME...]: measures mqdump beside its peers, and prints the figures in docs/benchmarks.md.
 
-It needs a build with tests, the builds of fixtures/get-mpich, elfutils, and an otherwise idle machine.
+It needs a build with tests, the builds of fixtures/get-mpich, elfutils, eztrace, and an otherwise idle machine.
 """
 
 import json
@@ -16,8 +16,20 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "live"))
 
-from builds import BUILD, CH3_DEBUGINFO, CONDA, DEBIAN, MVAPICH, OPEN_MPIS, ROOT, Build  # noqa: E402
-from jobs import MQDUMP, PREFIX, Job, mqdump, run, sleeps_of, text_with, without_perf_events  # noqa: E402
+from builds import BUILD, CH3_DEBUGINFO, CONDA, DEBIAN, MVAPICH, OPEN_MPIS, ROOT, STOCK, Build  # noqa: E402
+from jobs import (
+    LOCAL_LAUNCH,
+    LOCAL_ONLY,
+    MQDUMP,
+    PREFIX,
+    Job,
+    mqdump,
+    must,
+    run,
+    sleeps_of,
+    text_with,
+    without_perf_events,
+)  # noqa: E402
 
 
 def measure(*commands):
@@ -231,14 +243,41 @@ def running():
 
 
 def learning():
-    for build in (DEBIAN, CONDA["4.0.3"], CONDA["5.0.2"], MVAPICH, *OPEN_MPIS):
+    for build in (*STOCK, MVAPICH, *OPEN_MPIS):
         show(
             f"learning {build.name}",
             seconds=statistics.median(measure([MQDUMP, "learn", "--library", build.library]) for _ in range(3)),
         )
 
 
-BENCHMARKS = (learning, refresh, peers, python, snapshot, large_core, growth, many_ranks, watching, running)
+def recording():
+    for build in (DEBIAN, OPEN_MPIS[0]):
+        launcher = [build.mpiexec, *LOCAL_LAUNCH * build.takes_launch, *build.launch_options[:2], "--bind-to", "core"]
+        with tempfile.TemporaryDirectory() as folder:
+            program = [build.program("recorded/ring.c"), folder, 200_000]
+            job = [*launcher, "-n", 2, *program]
+            ways = {
+                "alone": job,
+                "record": [MQDUMP, "run", "--record", "--", *job],
+                "trace": [MQDUMP, "run", "--trace", "trace.json", "--", *job],
+            }
+            module = "mpich" if build == DEBIAN else "openmpi"
+            ways["eztrace"] = [*launcher, "-n", 2, "eztrace", "-t", module, *program]
+            samples = {way: [] for way in ways}
+            for _ in range(11):
+                for way, command in ways.items():
+                    start = time.perf_counter()
+                    hop, memory = re.search(
+                        r"hop (\S+) memory (\d+)", must(*command, cwd=folder, env=LOCAL_ONLY)
+                    ).groups()
+                    samples[way].append((float(hop), int(memory), time.perf_counter() - start))
+                    must("sh", "-c", "rm -rf trace.json *_trace", cwd=folder)
+        for way, each in samples.items():
+            hop, memory, seconds = map(statistics.median, zip(*each, strict=True))
+            show(f"ping-pong on {build.name}, {way}", hop_ns=hop, peak_kib=memory, whole_seconds=seconds)
+
+
+BENCHMARKS = (recording, learning, refresh, peers, python, snapshot, large_core, growth, many_ranks, watching, running)
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as cache:

@@ -3,12 +3,12 @@
 import json
 import os
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pytest
 from builds import CONDA, DEBIAN, MVAPICH, OPEN_MPIS, STANDARD_ABI, Build, whole_machine
-from jobs import mqdump, run, without_perf_events
+from jobs import PREFIX, mqdump, run, without_perf_events
 
 Report = dict[str, Any]
 
@@ -20,6 +20,10 @@ class Transport:
     env: dict[str, str] = field(default_factory=dict, compare=False)
     launch: tuple[str, ...] = ()
     is_long: bool = False
+
+    def is_like(self, other: "Transport") -> bool:
+        """Whether it is that one, with or without the recorder."""
+        return self.name.removesuffix("-recorded") == other.name
 
     @property
     def marks(self) -> list[pytest.MarkDecorator]:
@@ -47,6 +51,14 @@ OWN_CHANNEL = Transport("mvapich", MVAPICH, is_long=True)
 CH4_ABI = Transport("standard-abi", STANDARD_ABI, is_long=True)
 MPICH_TRANSPORTS = [UCX, CH3, CH4, TCP, UDP]
 TRANSPORTS = [*MPICH_TRANSPORTS, OB1, NEWER_OB1, OPEN_MPI_UCX, RXM, OWN_CHANNEL, CH4_ABI]
+RECORDER = {"LD_PRELOAD": str(PREFIX / "lib/mqdump/libmqdump-record.so")}
+
+
+def recorded(transport: Transport, is_long: bool = False) -> Transport:
+    return replace(transport, name=f"{transport.name}-recorded", env={**transport.env, **RECORDER}, is_long=is_long)
+
+
+TRANSPORTS += [recorded(UCX, is_long=True), recorded(UDP), recorded(OB1, is_long=True)]
 
 
 @dataclass(frozen=True)

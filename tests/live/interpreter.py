@@ -17,7 +17,7 @@ class Outcome:
 
 
 def program_for(transport: Transport, seed: int) -> Program:
-    if transport == UDP:
+    if transport.is_like(UDP):
         # Even without mqdump, libfabric's rxd hangs or crashes among matched probes, and among large messages.
         return generate(seed, largest_count=600, matched_probes=False)
     return generate(seed)

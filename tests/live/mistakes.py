@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from conditions import Report, Transport
-from generator import COMMUNICATORS, RANKS, Program, Step, generate, script_of
+from generator import COMMUNICATORS, RANKS, Program, Step, script_of
+from interpreter import program_for
 from jobs import Job
 
 ROOTED = ["Bcast", "Reduce", "Gather", "Scatter"]
@@ -61,9 +62,9 @@ def variants(step: Step, kind: str) -> list[Step | None]:
     return []
 
 
-def with_mistake(seed: int) -> Mistake:
+def with_mistake(seed: int, transport: Transport) -> Mistake:
     chance = random.Random(f"mistake {seed}")
-    steps = [step for step in generate(seed).steps if step.call != "slow"]
+    steps = [step for step in program_for(transport, seed).steps if step.call != "slow"]
     choices = {kind: [index for index, step in enumerate(steps) if variants(step, kind)] for kind in KINDS}
     kind = chance.choice([kind for kind in KINDS if choices[kind]])
     index = chance.choice(choices[kind])

@@ -8,18 +8,19 @@ import sys
 import tempfile
 from collections import Counter
 
-from conditions import CH3, CH4, UCX, findings
+from conditions import CH3, CH4, OB1, UCX, UDP, findings, recorded
 from jobs import report
 from mistakes import hung, with_mistake
-
-TARGET = 0.9
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("hangs", type=int)
     parser.add_argument("first_seed", type=int, nargs="?", default=0)
+    parser.add_argument("--record", action="store_true", help="load the recorder, and use its transports")
     options = parser.parse_args()
+    transports = [recorded(each) for each in (UCX, UDP, OB1)] if options.record else [UCX, CH4, CH3]
+    target = 0.99 if options.record else 0.9
     # Each is counted under its kind, and under its transport.
     hangs: Counter[str] = Counter()
     found: Counter[str] = Counter()
@@ -28,7 +29,8 @@ def main() -> int:
         for seed in itertools.takewhile(
             lambda _: hangs.total() < 2 * options.hangs, itertools.count(options.first_seed)
         ):
-            mistake, transport = with_mistake(seed), [UCX, CH4, CH3][seed % 3]
+            transport = transports[seed % 3]
+            mistake = with_mistake(seed, transport)
             with hung(mistake, transport) as job:
                 if job is None:
                     continue
@@ -43,7 +45,7 @@ def main() -> int:
                 )
     print(", ".join(f"{key} {found[key]}/{count}" for key, count in sorted(hangs.items())))
     print(f"{found.total() // 2} of {hangs.total() // 2}")
-    return int(found.total() < TARGET * hangs.total())
+    return int(found.total() < target * hangs.total())
 
 
 if __name__ == "__main__":

@@ -174,7 +174,7 @@ def test_two_mqdumps_do_not_take_each_other_for_a_debugger():
 def test_generated_mistakes_are_traced_to_their_rank(transport):
     """run_mistakes.py tries far more."""
     found = []
-    for mistake in map(with_mistake, range(40, 50)):
+    for mistake in (with_mistake(seed, transport) for seed in range(40, 50)):
         with hung(mistake, transport) as job:
             found += [mistake.is_found_by(report(job.pid, confirm=0.05))] if job else []
     assert found.count(True) >= max(len(found) - 2, 4)

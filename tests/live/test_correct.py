@@ -89,6 +89,10 @@ LEFT_OUT |= {
 }
 
 
+def is_left_out(case, transport):
+    return any(name == case.name and transport.is_like(other) for name, other in LEFT_OUT)
+
+
 def start(case, transport, under, env=None):
     env = {**transport.env, **case.env, **(env or {})}
     if case.library:
@@ -124,7 +128,7 @@ def spread(pairs):
     for case, transport in pairs:
         machine = MACHINES[(CASES.index(case) + TRANSPORTS.index(transport)) % len(MACHINES)]
         name = f"{case.name}-{transport.name}-{machine.name}"
-        if (case.name, transport) not in LEFT_OUT:
+        if not is_left_out(case, transport):
             parameters.append(pytest.param(case, transport, machine, id=name, marks=transport.marks + machine.marks))
     return pytest.mark.parametrize(("case", "transport", "machine"), parameters)
 
@@ -189,7 +193,7 @@ def test_everything_finishes_under_run(transport, machine):
         outcomes = {
             case.name: pool.submit(check_under_run, case, transport, machine.prefix(first_core=index))
             for index, case in enumerate(CASES)
-            if (case.name, transport) not in LEFT_OUT
+            if not is_left_out(case, transport)
         }
     failures = [f"{name}: {error}" for name, outcome in outcomes.items() if (error := outcome.exception())]
     assert not failures, "\n\n".join(failures)

@@ -222,9 +222,7 @@ def test_debug_information_is_enough_when_learning_fails(build, empty_cache):
 def test_another_mqdumps_probe_is_no_job(tmp_path):
     """This launcher keeps the probe's answer from mqdump, so that its ranks stay."""
     launcher = tmp_path / "launcher"
-    launcher.write_text(
-        f'#!/bin/sh\nexec {DEBIAN.mpiexec} -launcher fork "$@" >{tmp_path}/said\n'
-    )
+    launcher.write_text(f'#!/bin/sh\nexec {DEBIAN.mpiexec} -launcher fork "$@" >{tmp_path}/said\n')
     launcher.chmod(0o755)
     learner = subprocess.Popen([MQDUMP, "learn", "--library", DEBIAN.library, "--launcher", launcher])
     try:

@@ -70,7 +70,7 @@ def test_the_manuals_commands_work(page, tmp_path):
 
 def test_the_man_page_has_every_option():
     page = (ROOT / "packaging/mqdump.1").read_text().replace("\\-", "-")
-    for subcommand in ([], ["capture"], ["learn"], ["doctor"], ["run"], ["watch"]):
+    for subcommand in ([], ["capture"], ["learn"], ["doctor"], ["run"], ["trace"], ["watch"]):
         options = re.findall(r"--[a-z][a-z-]+", mqdump(*subcommand, "--help").stdout)
         assert options
         assert [option for option in options if option not in page] == []
@@ -90,6 +90,7 @@ def diagnoses_a_job(prefix, folder):
     for part in (
         "lib/libtvmpich2.so",
         "lib/mqdump/libtvmpich.so",
+        "lib/mqdump/libmqdump-record.so",
         "share/mqdump/gdb/mqdump.py",
         "share/man/man1/mqdump.1",
         "share/bash-completion/completions/mqdump",

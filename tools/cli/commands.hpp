@@ -15,6 +15,7 @@ struct Options {
     Filter filter;
     bool unfolded = false;
     bool with_stacks = false;
+    size_t history = 0;
     double confirm = 1;
 
     fs::path library;            ///< learn, doctor
@@ -29,6 +30,10 @@ struct Options {
     std::string end_on = "deadlock";
     int exit_code = deadlock_found;
     fs::path snapshot;
+    bool record = false;
+    std::vector<std::string> traces;  ///< run, trace
+    uint64_t trace_limit = 1024;      ///< in MiB
+    fs::path trace_parts;             ///< trace
 
     double duration = 0;  ///< watch
     double interval = 0;  ///< 0 to choose
@@ -43,6 +48,7 @@ int capture(const Options& options);
 int learn(const Options& options);
 int doctor(const Options& options);
 int run(const Options& options);
+int write_trace(const Options& options);
 int watch(const Options& options);
 int collect(const Options& options);
 int list_ranks(const Options& options);

@@ -139,7 +139,7 @@ std::string check_layout(Checkup& checkup, Context& context, const ExampleRank& 
                                                   : "debug information; also " + learned);
 
         // The process runs on meanwhile, which does no harm: this look only shows which transports it uses.
-        inspector.read_queues();
+        inspector.read_queues(Depth::counters);
         if (const Rank rank = inspector.finish({}); rank.phase == Phase::running) {
             check_transports(checkup, inspector.transports());
             checkup.add("Counters",

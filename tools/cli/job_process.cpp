@@ -68,7 +68,7 @@ uint64_t SignalDetector::pending_signals() const {
     return pid_ ? proc::bits_in(try_read_file(proc::path(*pid_, "status")).value_or(""), "ShdPnd") : 0;
 }
 
-JobProcess::JobProcess(std::vector<std::string> command) {
+JobProcess::JobProcess(std::vector<std::string> command, const Environment& changes) {
     reserve_standard_streams();
     // Job control stops us along with the job. A fault of our own ends us whatever the mask says.
     sigfillset(&handled_);
@@ -89,6 +89,8 @@ JobProcess::JobProcess(std::vector<std::string> command) {
     if (pid_ == 0) {
         std::signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &mask, nullptr);
+        for (const auto& [name, value] : changes)
+            setenv(name.c_str(), value.c_str(), 1);
         execvp(arguments[0], arguments.data());
         tell("cannot run {}: {}", printable(command[0]), std::strerror(errno));
         _exit(failed);

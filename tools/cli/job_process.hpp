@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/clock.hpp"
+#include "base/environment.hpp"
 #include "base/files.hpp"
 
 namespace mqdump {
@@ -31,8 +32,9 @@ private:
 /// Must be made before any thread, since it blocks signals, and be used by that first thread only.
 class JobProcess {
 public:
-    /// The command gets our descriptors, process group, signal mask and ignored signals. Throws Error.
-    explicit JobProcess(std::vector<std::string> command);
+    /// The command gets our descriptors, process group, signal mask and ignored signals, and our environment with
+    /// these changes. Throws Error.
+    JobProcess(std::vector<std::string> command, const Environment& changes);
 
     pid_t pid() const { return pid_; }
     /// As a shell would give it; none while the command runs.

@@ -76,6 +76,7 @@ void add_report_options(CLI::App& app, Options& options) {
     add_path(app, "-o,--output", options.output, "Write the report to this file");
     add_filter_options(app, options.filter, options.unfolded);
     app.add_flag("--stacks", options.with_stacks, "Add the ranks' stacks, merged");
+    add_history_option(app, options.history);
     add_seconds(app, "--confirm", options.confirm,
                 "How long to watch before calling it a deadlock (default 1; 0 is one look)");
     add_path(app, "--plugin", options.target_options.plugin, "Read the queues with this MQD plug-in", "PATH");
@@ -122,8 +123,25 @@ void add_subcommands(CLI::App& app, Options& options, Action& action) {
         ->check(CLI::Range(0, 255).description(""))
         ->type_name("N");
     add_path(running, "--snapshot", options.snapshot, "Where to save a stalled job (default mqdump-PID.snapshot)");
+    running.add_flag("--record", options.record, "Keep each rank's latest calls, for a sharper diagnosis");
+    running
+        .add_option("--trace", options.traces,
+                    "Also write every call to FILE: for Perfetto, or as text if it ends in .txt")
+        ->allow_extra_args(false)
+        ->type_name("FILE");
+    running.add_option("--trace-limit", options.trace_limit, "Trace no more than fits in this many MiB (default 1024)")
+        ->check(CLI::Range(1, 1 << 24).description(""))
+        ->needs("--trace")
+        ->type_name("MIB");
     add_report_options(running, options);
     add_probe_launcher(running, target_options);
+
+    CLI::App& tracing = add("trace", write_trace, "Write the trace of a run that was itself killed");
+    add_path(tracing, "PARTS", options.trace_parts, "The folder that it has left", "")->required();
+    tracing.add_option("-o,--output", options.traces, "The trace to write")
+        ->allow_extra_args(false)
+        ->required()
+        ->type_name("FILE");
 
     CLI::App& watching = add("watch", watch, "Show calls and queues over time");
     add_targets(watching, target_options);

@@ -45,7 +45,8 @@ std::string render_report(const Options& options, const Job& job, const Diagnosi
                   options.filter,
                   {.unfolded = options.unfolded,
                    .with_stacks = options.with_stacks,
-                   .coloured = options.format == "text" && wants_colour(options.output)}};
+                   .coloured = options.format == "text" && wants_colour(options.output),
+                   .history = options.history}};
     report.filter.bind(job);
     return options.format == "json"   ? render_json(report)
            : options.format == "dot"  ? render_dot(report)

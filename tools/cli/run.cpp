@@ -7,6 +7,7 @@
 #include "cli/job_process.hpp"
 #include "cli/monitor.hpp"
 #include "cli/output.hpp"
+#include "cli/recorder_setup.hpp"
 #include "cli/signals.hpp"
 
 namespace mqdump {
@@ -32,7 +33,8 @@ int run(const Options& options) {
     check_output(options.output, options.target_options);
     check_output(options.snapshot, options.target_options);
     Context context(options.target_options);
-    JobProcess job(options.command);
+    const RecorderSetup recorder(options);
+    JobProcess job(options.command, recorder.environment());
     raise_descriptor_limit();
     std::atomic<bool> is_deadlocked = false;
     Monitor monitor(options, context, job.pid(), [&] {
@@ -59,6 +61,7 @@ int run(const Options& options) {
     if (status.value_or(0) != 0)
         monitor.report_stall();
     const bool has_finished = monitor.finish();
+    attempt([&] { recorder.write_traces(); });
     // A shell leaves its loop only if its command has died of the interrupt.
     if (had_ctrl_c && status == 128 + SIGINT) {
         raise(SIGINT);

@@ -21,6 +21,7 @@ Inspector::Inspector(Context& context, Process& process, std::function<ProbePlan
       recorder_(recording_ ? std::make_unique<Recorder>(process, *recording_) : nullptr) {
     try {
         refuse_intel_mpi(process);
+        record_address_ = process.find_symbol(record::symbol).value_or(Address());
         open_queues();
     } catch (const Error& error) {
         session_.reset();
@@ -78,6 +79,13 @@ bool Inspector::learn_if_useful(const Rank& rank) {
            try_to_learn();
 }
 
+void Inspector::read_queues(Depth depth) {
+    using enum RecordCopy::Extent;
+    if (session_)
+        session_->refresh();
+    record_ = RecordCopy(process_, record_address_, depth == Depth::counters ? progress : everything);
+}
+
 Thread Inspector::describe(const ThreadState& state, bool is_first, Rank& rank) {
     const bool is_live = dynamic_cast<LiveProcess*>(&process_) != nullptr;
     ThreadMemory memory(process_, state.stack);
@@ -115,17 +123,23 @@ Rank Inspector::finish(std::span<const ThreadState> threads) {
     std::sort(rank.threads.begin(), rank.threads.end(), [&](const Thread& a, const Thread& b) {
         return std::pair(a.id != rank.process.pid, a.id) < std::pair(b.id != rank.process.pid, b.id);
     });
+    attach_record(rank, std::exchange(record_, {}).decode(process_));
     return rank;
 }
 
 std::string Inspector::snapshot(const Rank& rank) const {
     if (!session_)
-        return snapshot_of_bare(rank);
+        return encode_rank({.process = rank.process,
+                            .phase = bare_.phase,
+                            .problem = bare_.problem,
+                            .threads = rank.threads,
+                            .record = rank.record});
     return encode_rank({.process = rank.process,
                         .phase = rank.phase == Phase::gone ? Phase::gone : Phase::running,
                         .problem = rank.problem,
                         .layout = layout_,
                         .threads = rank.threads,
+                        .record = rank.record,
                         .recording = recording_});
 }
 

@@ -3,6 +3,7 @@
 
 #include "collect/source.hpp"
 #include "snapshot/recording.hpp"
+#include "stack/record_reader.hpp"
 
 namespace mqdump {
 
@@ -22,10 +23,7 @@ public:
     const LibraryFacts& library() const { return library_; }
 
     /// It opens no file, so the process may be held meanwhile. Inspectors of our own plug-in may do this in parallel.
-    void read_queues() {
-        if (session_)
-            session_->refresh();
-    }
+    void read_queues(Depth depth);
     Transports transports() { return session_ ? session_->transports() : Transports(); }
     Rank finish(std::span<const ThreadState> threads);
 
@@ -54,6 +52,8 @@ private:
     bool may_learn_ = false;
     bool is_verified_ = true;
     CallSites sites_;
+    Address record_address_;  ///< null without the recorder
+    RecordCopy record_;
 };
 
 /// A rank whose queues cannot be read, and its part of a snapshot.

@@ -91,7 +91,7 @@ Look LocalRanks::look_once(const std::vector<pid_t>& pids, Depth depth) {
     const std::function read_queues = [&] {
         // Another plug-in may not expect threads.
         parallel_for(readable.size(), context_.plugin.has_extension() ? usable_processors() : 1,
-                     [&](size_t i) { readers_.at(readable[i]->pid()).inspector->read_queues(); });
+                     [&](size_t i) { readers_.at(readable[i]->pid()).inspector->read_queues(depth); });
     };
     const Pause pause = depth == Depth::counters ? Pause{std::vector<Paused>(readable.size())}
                                                  : pause_whole(readable, holds_ranks(depth) ? read_queues : nullptr);

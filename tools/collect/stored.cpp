@@ -100,7 +100,7 @@ void StoredSource::add_core(File file, Depth depth, Look& look) {
     Inspector inspector(context_, core, [&] { return ProbePlan::for_core(core); }, depth);
     Rank rank;
     do {
-        inspector.read_queues();
+        inspector.read_queues(depth);
         rank = inspector.finish(core.threads());
     } while (inspector.learn_if_useful(rank));
     if (keeps_reads(depth))
@@ -112,20 +112,20 @@ Rank replay(const Plugin& plugin, const RankSnapshot& snapshot) {
     Rank rank = bare_rank(snapshot.process, snapshot.phase, printable_message(snapshot.problem));
     rank.world = snapshot.world;
     rank.threads = snapshot.threads;
-    if (snapshot.phase != Phase::running)
-        return rank;
-    try {
-        Session session(plugin, *snapshot.recording, snapshot.process.launcher_rank);
-        if (plugin.has_extension())
-            session.use_layout(snapshot.layout);
-        session.refresh();
-        session.fill(rank);
-        if (rank.problem.empty())
-            rank.problem = printable_message(snapshot.problem);
-    } catch (const Error& error) {
-        rank.phase = Phase::unread;
-        rank.problem = error.what();
-    }
+    if (snapshot.phase == Phase::running)
+        try {
+            Session session(plugin, *snapshot.recording, snapshot.process.launcher_rank);
+            if (plugin.has_extension())
+                session.use_layout(snapshot.layout);
+            session.refresh();
+            session.fill(rank);
+            if (rank.problem.empty())
+                rank.problem = printable_message(snapshot.problem);
+        } catch (const Error& error) {
+            rank.phase = Phase::unread;
+            rank.problem = error.what();
+        }
+    attach_record(rank, snapshot.record);
     return rank;
 }
 

@@ -113,6 +113,11 @@ struct CountMismatch {
     WaitSummaries waits;
 };
 
+/// The records show where the ranks first made another collective call than the rest.
+struct PartedCollectives {
+    const Parting* parting;
+};
+
 /// The ranks have left, and others still need them.
 struct Departure {
     int32_t fatal_signal;  ///< of the first of them; 0 if there was none
@@ -173,8 +178,8 @@ struct RequestLeak : Backlog {};
 struct Finding {
     std::vector<Node> ranks;  ///< where the user must look, ascending
     std::variant<WaitCycle, FurtherCycles, MutexHeld, ProbedOnly, LauncherMismatch, NearMiss, CollectiveMismatch,
-                 CountMismatch, RankGone, EarlyFinalize, Unanswered, Stragglers, OddRanks, StalledTransfer,
-                 UnexpectedFlood, RequestLeak>
+                 CountMismatch, PartedCollectives, RankGone, EarlyFinalize, Unanswered, Stragglers, OddRanks,
+                 StalledTransfer, UnexpectedFlood, RequestLeak>
         facts;
     std::vector<Node> among{};    ///< the ranks of the knot that it explains, if it is about one
     bool is_consequence = false;  ///< an earlier finding has explained that knot
@@ -189,12 +194,12 @@ using Finder = std::vector<Finding>(const Judgement& judgement);
 
 CauseFinder find_gone_ranks, find_held_mutexes, find_unstarted_collectives, find_near_misses, find_root_mismatches,
     find_early_finalizes, find_cycles;
-Finder find_launcher_mismatch, find_probed_only, find_stragglers, find_odd_ranks, find_stalled_transfers,
-    find_unexpected_floods, find_request_leaks;
+Finder find_launcher_mismatch, find_parted_collectives, find_probed_only, find_stragglers, find_odd_ranks,
+    find_stalled_transfers, find_unexpected_floods, find_request_leaks;
 
 // Findings are reported in this order. What is certain comes first, and then a near miss, because it explains why a
 // cycle formed, or why a rank thought that it was done.
-inline constexpr std::array first_finders = {find_launcher_mismatch, find_probed_only};
+inline constexpr std::array first_finders = {find_launcher_mismatch, find_parted_collectives, find_probed_only};
 inline constexpr std::array cause_finders = {find_gone_ranks,  find_unstarted_collectives, find_held_mutexes,
                                              find_near_misses, find_root_mismatches,       find_early_finalizes,
                                              find_cycles};

@@ -16,6 +16,8 @@ std::optional<RankNote> note_on(const Job& job, Node node) {
         return ForeignPlugin();
     if (std::ranges::any_of(rank->communicators, [](const Communicator& comm) { return comm.incomplete != 0; }))
         return HiddenQueues{rank->why_incomplete};
+    if (rank->is_from_records)
+        return QueuesFromRecords();
     return std::nullopt;
 }
 
@@ -32,6 +34,9 @@ Notes find_notes(const Judgement& judgement) {
     for (const Rank& rank : judgement.job.ranks())
         if (!rank.process.unknown_python.empty())
             notes[UnknownPython{rank.process.unknown_python}].push_back(judgement.job.node_of(rank));
+    for (const Rank& rank : judgement.job.ranks())
+        if (rank.record && rank.record->gap != record::Gap::none)
+            notes[GapInRecord{rank.record->gap}].push_back(judgement.job.node_of(rank));
     return notes;
 }
 

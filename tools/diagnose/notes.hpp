@@ -57,8 +57,20 @@ struct UnknownPython {
     auto operator<=>(const UnknownPython&) const = default;
 };
 
-using RankNote =
-    std::variant<NotGiven, NotReached, ReadFailure, OnlyStacks, ForeignPlugin, HiddenQueues, OpaqueWait, UnknownPython>;
+/// The rank's record may lack calls, and so nothing is concluded from it.
+struct GapInRecord {
+    record::Gap gap;
+
+    auto operator<=>(const GapInRecord&) const = default;
+};
+
+/// The rank's queues are those that the records imply.
+struct QueuesFromRecords {
+    auto operator<=>(const QueuesFromRecords&) const = default;
+};
+
+using RankNote = std::variant<NotGiven, NotReached, ReadFailure, OnlyStacks, ForeignPlugin, HiddenQueues, OpaqueWait,
+                              UnknownPython, GapInRecord, QueuesFromRecords>;
 
 /// Each note, and the ranks that it is true of.
 using Notes = std::map<RankNote, std::vector<Node>>;

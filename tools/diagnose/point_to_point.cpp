@@ -60,7 +60,30 @@ bool may_belong_to(const Rank& rank, const Call& call, const Operation& operatio
 }  // namespace
 
 Vertex WaitBuilder::for_call(const Rank& rank, Wait& wait) {
-    switch (kind_of(*wait.call)) {
+    const CallKind kind = kind_of(*wait.call);
+    if (const auto holders = kind == CallKind::lock ? for_recorded_lock(rank, wait) : std::nullopt)
+        return *holders;
+    if (rank.is_from_records && kind != CallKind::poll) {
+        const RecordedCall* call = rank.record->call_of(*wait.thread);
+        if (call == nullptr)
+            return graph_.add(Rule::free);
+        if (call->signature().is_collective() || call->signature().kind == record::Kind::free_scope)
+            return for_recorded_collective(rank, wait, call->scope, call->order);
+    }
+    const Vertex vertex = for_call(rank, wait, kind);
+    // A send that is not synchronous may finish once the network has taken its data.
+    const bool is_proved = kind == CallKind::receive || kind == CallKind::probe || kind == CallKind::send_receive ||
+                           kind == CallKind::wait_all || kind == CallKind::wait_any || wait.call->name == "MPI_Ssend";
+    const bool is_blind = std::ranges::any_of(rank.communicators, [&](const Communicator& comm) {
+        return comm.handle == wait.call->arguments.communicator && comm.incomplete != 0;
+    });
+    return rank.is_from_records && (!is_proved || is_blind) && (waits_.is_rank(vertex) || !graph_.edges(vertex).empty())
+               ? unproved(wait.node, vertex)
+               : vertex;
+}
+
+Vertex WaitBuilder::for_call(const Rank& rank, Wait& wait, CallKind kind) {
+    switch (kind) {
     case CallKind::receive:
         return for_blocking(rank, wait, Queue::receives);
     case CallKind::send:
@@ -177,7 +200,9 @@ Vertex WaitBuilder::for_requests(const Rank& rank, Wait& wait, Rule rule) {
     // Without the arguments, all that is known is that it waits for at least one unfinished request.
     if (!handles) {
         const Vertex listed = for_each_operation(rank, wait, Rule::one, is_the_programs);
-        return rank.has_unlisted_requests || !is_wholly_covered(rank) ? free_but_slowed_by(listed) : listed;
+        return rank.is_from_records || rank.has_unlisted_requests || !is_wholly_covered(rank)
+                   ? free_but_slowed_by(listed)
+                   : listed;
     }
 
     const std::set<MpiHandle> given(handles->begin(), handles->end());
@@ -221,9 +246,13 @@ State WaitBuilder::state_of(const Rank& rank, const Operation& operation) const 
 
 Vertex WaitBuilder::for_operation(const Rank& rank, Wait& wait, const Operation& operation) {
     if (operation.is_whole_collective())
-        return for_nonblocking_collective(rank, wait, operation);
+        return rank.is_from_records ? for_recorded_collective(rank, wait, operation)
+                                    : for_nonblocking_collective(rank, wait, operation);
     const Vertex vertex =
         for_envelope(rank, wait, operation.queue, Envelope::of(rank, operation), state_of(rank, operation));
+    if (rank.is_from_records &&
+        (operation.may_be_complete || (operation.queue == Queue::sends && !operation.has(mqdump_flag_synchronous))))
+        return unproved(wait.node, vertex);
     if (!operation.has(mqdump_flag_collective | mqdump_flag_maybe_collective))
         return vertex;
     const auto peer = job_.peer_node(rank, operation);

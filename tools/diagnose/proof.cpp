@@ -58,9 +58,10 @@ std::vector<Doubt> doubts_about(const Rank& rank, const Observation& observation
     const std::pair<Doubt, bool> removed[] = {
         {Doubt::one_look, observation.progress == Progress::still || (has_finalized && was_watched)},
         {Doubt::unverified_layout, !was_watched || rank.is_verified},
-        {Doubt::hidden_progress, !was_watched || has_finalized || counters_show_no_progress(rank) ||
+        {Doubt::hidden_progress, !was_watched || has_finalized || rank.is_from_records ||
+                                     counters_show_no_progress(rank) ||
                                      breakpoints_show_no_progress(rank, observation, in_transit)},
-        {Doubt::network_delay, !rank.loses_packets},
+        {Doubt::network_delay, !rank.loses_packets || rank.is_from_records},
         {Doubt::other_thread,
          has_finalized || (doubtful_thread(rank) == nullptr && (!was_watched || observation.had_known_threads))}};
 

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "diagnose/ascending.hpp"
+
 namespace mqdump {
 namespace {
 
@@ -34,6 +36,13 @@ Verdict prove(Judgement& judgement) {
             in_doubt.push_back(node);
         }
     }
+    for (const auto& [node, vertex] : judgement.waits.unproved) {
+        in_doubt.push_back(vertex);
+        if (judgement.evidence.was_watched() && judgement.never_proceeds(vertex) && judgement.is_stuck(node))
+            unless[Doubt::hidden_progress].push_back(node);
+    }
+    if (const auto hidden = unless.find(Doubt::hidden_progress); hidden != unless.end())
+        hidden->second = ascending(std::move(hidden->second));
     std::vector<bool> stuck = judgement.waits.graph.stuck(in_doubt);
     for (Node node = 0; node < job.size(); ++node)
         if (stuck[static_cast<size_t>(node)] && judgement.is_stuck(node)) {

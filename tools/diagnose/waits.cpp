@@ -46,7 +46,7 @@ Awaited follow(const Waits& waits, const std::vector<const Wait*>& starts, std::
 
 }  // namespace
 
-Waits::Waits(const Job& job, const Evidence& evidence) {
+Waits::Waits(const Job& job, const Evidence& evidence) : partings(find_partings(job)) {
     for (Node node = 0; node < job.size(); ++node) {
         const Observation& observation = evidence.of(node);
         const RankState state = mqdump::state_of(job.at(node), observation);

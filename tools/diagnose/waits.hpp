@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "diagnose/partings.hpp"
 #include "diagnose/proof.hpp"
 #include "diagnose/rank_state.hpp"
 #include "diagnose/wait_graph.hpp"
@@ -75,6 +76,9 @@ struct Waits {
     std::set<std::pair<Node, Node>> transfers;
     /// Ranks whose waits follow from the state of others, and not from requests of their own.
     std::set<Node> inferred;
+    /// Vertices that may proceed for all that the records show, each with the rank that waits for it.
+    std::vector<std::pair<Node, Vertex>> unproved;
+    Partings partings;
     /// Of the sends, and requests of other kinds, of the ranks that cannot act.
     InTransit in_transit = InTransit::nothing;
 };

@@ -21,6 +21,7 @@ struct Request {
     bool unfolded = false;
     bool all_ranks = false;
     bool with_stacks = false;
+    size_t history = 0;
 };
 
 Request parse(const std::string& command, std::vector<std::string> words) {
@@ -33,6 +34,8 @@ Request parse(const std::string& command, std::vector<std::string> words) {
         app.add_option("--format", request.format)->check(CLI::IsMember({"text", "json", "dot"}));
         app.add_flag("--stacks", request.with_stacks);
     }
+    if (command == "why")
+        add_history_option(app, request.history);
     try {
         std::reverse(words.begin(), words.end());
         app.parse(words);
@@ -72,8 +75,10 @@ public:
         if (command != "bt")
             job.require_readable();
         const Diagnosis diagnosis(job);
-        Report report{
-            job, diagnosis, request.filter, {.unfolded = request.unfolded, .with_stacks = request.with_stacks}};
+        Report report{job,
+                      diagnosis,
+                      request.filter,
+                      {.unfolded = request.unfolded, .with_stacks = request.with_stacks, .history = request.history}};
         report.filter.bind(job);
         return request.format == "json"  ? render_json(report)
                : request.format == "dot" ? render_dot(report)

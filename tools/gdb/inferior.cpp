@@ -4,6 +4,7 @@
 #include "base/installation.hpp"
 #include "base/symbols.hpp"
 #include "stack/circumstances.hpp"
+#include "stack/record_reader.hpp"
 
 namespace mqdump {
 
@@ -156,8 +157,11 @@ Rank Inferior::look(Depth depth) {
         rank.phase = find_symbol("PMPI_Init") ? Phase::unread : Phase::before_init;
         rank.problem = error.what();
     }
-    if (depth >= Depth::stacks)
+    if (depth >= Depth::stacks) {
         rank.threads = read_threads(rank);
+        const Address record = find_symbol(record::symbol).value_or(Address());
+        attach_record(rank, RecordCopy(*this, record, RecordCopy::Extent::everything).decode(*this));
+    }
     return rank;
 }
 

@@ -417,12 +417,12 @@ class Queues(Subcommand):
 
 class Why(Subcommand):
     """Say why the job is stuck, from the stacks and queues of every inferior.
-    Usage: mpi why [--ranks LIST] [--comm NAME] [--tag N] [--all] [--stacks] [--format text|json|dot]
+    Usage: mpi why [--ranks LIST] [--comm NAME] [--tag N] [--all] [--stacks] [--history N] [--format text|json|dot]
 
     A stopped job gives only one look, so the strongest verdict is "likely deadlock"."""
 
     name = "why"
-    options = ("--all", "--comm", "--format", "--ranks", "--stacks", "--tag")
+    options = ("--all", "--comm", "--format", "--history", "--ranks", "--stacks", "--tag")
 
 
 class Backtrace(Subcommand):

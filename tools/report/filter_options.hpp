@@ -19,4 +19,10 @@ inline void add_filter_options(CLI::App& app, Filter& filter, bool& unfolded) {
     app.add_flag("--all", unfolded, "Fold nothing");
 }
 
+inline void add_history_option(CLI::App& app, size_t& history) {
+    app.add_option("--history", history, "Add each rank's last N calls, if the job has the recorder")
+        ->check(CLI::Range(1, 128).description(""))
+        ->type_name("N");
+}
+
 }  // namespace mqdump

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "records/call_kind.hpp"
 #include "report/places.hpp"
+#include "report/recorded.hpp"
 #include "report/statements.hpp"
 #include "report/wait_lines.hpp"
 #include "report/wording.hpp"
@@ -141,6 +142,8 @@ public:
             statement.details.push_back(fmt::format("{} gave a count of {}", rank_phrase(job_, nodes), count));
         return statement;
     }
+
+    Statement operator()(const PartedCollectives& parted) const { return describe(job_, *parted.parting); }
 
     Statement operator()(const RankGone& gone) const {
         if (kind_of(*gone.waits.first.front().wait->call) == CallKind::init && gone.fatal_signal == 0)

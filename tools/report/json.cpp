@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "records/call_kind.hpp"
 #include "records/rank_json.hpp"
+#include "report/recorded.hpp"
 #include "report/report.hpp"
 #include "report/wording.hpp"
 
@@ -74,6 +75,33 @@ Json call_json(const Rank& rank, const Thread& thread, const Call& call) {
     if (arguments.tag)
         json["tag"] = as_wildcard(*arguments.tag);
     return json;
+}
+
+Json history_json(const Rank& rank, const Style& style) {
+    Json threads = Json::array();
+    for (const RecordedThread& thread : rank.record->threads) {
+        Json calls = Json::array();
+        for (const RecordedCall& call : last_calls(thread, style)) {
+            Json& json = calls.emplace_back(Json{{"name", call.signature().name}});
+            json.update(frame_json(rank.record->places[call.place]));
+            if (const RecordedScope* scope = rank.record->scope_with_id(call.scope))
+                json["on"] = scope->name;
+            for (const auto& [name, value] : {std::pair<const char*, int64_t>("peer", call.peer),
+                                              {"tag", call.tag},
+                                              {"source", call.source},
+                                              {"receive_tag", call.receive_tag},
+                                              {"count", call.count},
+                                              {"bytes", call.bytes}})
+                if (value != unknown)
+                    json[name] = value;
+            if (call.signature().has('o'))
+                json["operator"] = operator_text(call.op);
+            json["times"] = uint64_t{call.repeats} + 1;
+            json["returned"] = !call.is_active();
+        }
+        threads.push_back({{"thread", thread.id}, {"calls", std::move(calls)}});
+    }
+    return threads;
 }
 
 /// Operations are by far the most numerous things in a report, so they are written out with no tree built first.
@@ -228,6 +256,8 @@ private:
             }
         if (report_.style.with_stacks)
             json["stacks"] = std::move(stacks);
+        if (report_.style.history > 0)
+            json["history"] = rank.record ? history_json(rank, report_.style) : Json();
         out_ += opened(json) + ",\"communicators\":";
         if (rank.communicators.empty() && rank.phase != Phase::running)
             out_ += "null";

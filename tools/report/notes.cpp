@@ -1,6 +1,7 @@
 // The words for each kind of note.
 
 #include "base/error.hpp"
+#include "report/recorded.hpp"
 #include "report/statements.hpp"
 #include "report/wording.hpp"
 
@@ -28,6 +29,12 @@ struct NoteWriter {
     std::string operator()(const UnknownPython& note) const {
         return fmt::format("this build of Python {} is not known, so only native frames are shown",
                            printable(note.version));
+    }
+    std::string operator()(const GapInRecord& note) const {
+        return fmt::format("the record may lack calls, and proves nothing: {}", gap_text(note.gap));
+    }
+    std::string operator()(QueuesFromRecords /*note*/) const {
+        return "the queues are hidden, and those shown follow from the record of calls";
     }
     std::string operator()(const OpaqueWait& note) const {
         return fmt::format("what {} waits for here cannot be seen", call_text(note.call));

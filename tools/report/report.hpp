@@ -27,6 +27,7 @@ std::string render_headline(const Report& report);
 std::string render_positions(const Report& report);
 std::string render_queues(const Report& report);
 std::string render_stacks(const Report& report);
+std::string render_history(const Report& report);
 std::string render_communicators(const Report& report);
 
 }  // namespace mqdump

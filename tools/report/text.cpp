@@ -81,6 +81,8 @@ std::string render_text(const Report& report) {
         if (doubt != Doubt::one_look)
             text += "Unless: " + describe(report.job, doubt, nodes).headline + '\n';
     text += '\n' + render_positions(report) + '\n' + render_queues(report);
+    if (report.style.history > 0)
+        text += '\n' + render_history(report);
     if (report.style.with_stacks)
         text += '\n' + render_stacks(report);
     const std::vector<std::string> notes = render_notes(diagnosis);

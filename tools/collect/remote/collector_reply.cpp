@@ -3,23 +3,13 @@
 #include "base/compression.hpp"
 #include "base/error.hpp"
 #include "family/families.hpp"
-#include "records/rank_json.hpp"
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(mqdump_run, start, count, first, stride)
+#include "records/record_json.hpp"
 
 template <>
 struct nlohmann::adl_serializer<const mqdump::Family*> {
     static void to_json(json& out, const mqdump::Family* family) { out = family != nullptr ? family->name : ""; }
     static void from_json(const json& in, const mqdump::Family*& family) {
         family = mqdump::family_named(in.get<std::string>());
-    }
-};
-
-template <>
-struct nlohmann::adl_serializer<mqdump::Group> {
-    static void to_json(json& out, const mqdump::Group& group) { out = group.runs(); }
-    static void from_json(const json& in, mqdump::Group& group) {
-        group = mqdump::Group(in.get<std::vector<mqdump_run>>());
     }
 };
 
@@ -43,7 +33,7 @@ MQDUMP_ROW(Communicator, id, name, handle, send_context, receive_context, rank, 
 MQDUMP_ROW(Window, handle, communicator, locks, exposed_to, accessing)
 MQDUMP_ROW(Rank, process, phase, problem, job_name, rank, world_size, thread_level, claims, shared_memory, inbox,
            family, why_incomplete, by_other_plugin, is_verified, has_unlisted_requests, shows_arrivals, loses_packets,
-           movement, communicators, operations, windows, groups, threads)
+           movement, communicators, operations, windows, groups, threads, record)
 
 namespace {
 

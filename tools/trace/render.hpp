@@ -1,0 +1,16 @@
+// The forms of a trace. docs/formats.md describes the first two.
+#pragma once
+
+#include "report/style.hpp"
+#include "trace/trace.hpp"
+
+namespace mqdump::trace {
+
+/// Trace Event JSON, which Perfetto opens.
+std::string render_timeline(const Trace& trace);
+/// One call a line.
+std::string render_text(const Trace& trace);
+/// Where the time went, and what the trace lacks.
+std::string render_summary(const Trace& trace, const Style& style);
+
+}  // namespace mqdump::trace
