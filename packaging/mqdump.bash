@@ -3,14 +3,14 @@
 
 _mqdump() {
     local program=$1 typed=$2 previous=$3 choices
-    local subcommands="capture doctor learn run watch" subcommand=()
+    local subcommands="capture doctor learn run trace watch" subcommand=()
     [[ " $subcommands " == *" ${COMP_WORDS[1]} "* ]] && subcommand=("${COMP_WORDS[1]}")
 
     case $previous in
     --format) choices="text json dot html" ;;
     --end-on) choices="deadlock likely_deadlock" ;;
     --via) choices="hydra openmpi slurm ssh" ;;
-    -o | --output | --library | --plugin | --snapshot | --sysroot | --remote-mqdump | --) return ;;
+    -o | --output | --library | --plugin | --snapshot | --sysroot | --trace | --remote-mqdump | --) return ;;
     *)
         if [[ $typed == -* ]]; then
             choices=$("$program" "${subcommand[@]}" --help | grep -oE -- '--[a-z][a-z-]+')
