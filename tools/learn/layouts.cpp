@@ -123,7 +123,6 @@ StoredLayout Layouts::learn_with(const ProbePlan& plan, const Environment& setti
     const ProbeRun planted(plan, launcher_, "plant", settings, time_limit);
     verify_layout(file, plugin_, planted);
     check_windows(file, plugin_, planted);
-    keep_calls(file, calls_read_rightly(file, planted), right_below_multiple);
     file.numbers[StoredLayout::verified] = shows_end_of_mpi(Layout(file)) ? 1 : 0;
     file.numbers[StoredLayout::edition] = StoredLayout::latest_edition;
 
@@ -136,7 +135,8 @@ StoredLayout Layouts::learn_with(const ProbePlan& plan, const Environment& setti
     for (const auto& [setting, value] : plan.settings)
         comment += fmt::format(" {}={}", setting, value);
 
-    // Each of the last two runs leaves a processor idle for much of its time.
+    // Each of the last three steps leaves a processor idle for much of its time.
+    auto right_calls = std::async(std::launch::async, calls_read_rightly, file, std::cref(planted));
     auto windows = std::async(std::launch::async, [&, known = file] {
         // Some transports cannot make a window, and end the job or hang if asked to.
         constexpr int time_for_windows = 10;
@@ -157,6 +157,7 @@ StoredLayout Layouts::learn_with(const ProbePlan& plan, const Environment& setti
              "learn --again' tries once more",
              error.what());
     }
+    keep_calls(file, right_calls.get(), right_below_multiple);
     file.numbers.merge(windows.get().numbers);
     return {plan.may_keep ? save(name, file.text(comment)) : fs::path(), file};
 }
