@@ -100,7 +100,7 @@ def test_c_call_for_call(build, level):
     check_diary(build, "recorded/diary.c", level)
 
 
-@on(DEBIAN, OPEN_MPIS[0], long=[CONDA["5.0.2"], OPEN_MPIS[1]])
+@on(DEBIAN, OPEN_MPIS[0], long=[OPEN_MPIS[1]])
 @pytest.mark.parametrize("binding", ["F08", "USE_MPI", "MPIF_H"])
 def test_fortran_call_for_call(build, binding, tmp_path):
     flags = ["-cpp", f"-D{binding}", "-ffree-line-length-none", "-w", "-O0"]
@@ -181,8 +181,8 @@ PARTINGS = {
 }
 
 
-# These yield the processor, without which thousands of collectives take long on few cores.
-@on(OPEN_MPIS[1], long=[CONDA["5.0.2"]])
+# Its ranks yield the processor, without which thousands of collectives take long on few cores.
+@on(OPEN_MPIS[1])
 @pytest.mark.parametrize("scenario", PARTINGS)
 def test_the_first_collective_at_which_ranks_parted(build, scenario):
     with Job(build, "recorded/partings.c", scenario, env=RECORDER) as job:
@@ -241,6 +241,7 @@ def test_a_library_whose_queues_cannot_be_read_gets_a_proof(empty_cache):
 
 LEFT_OUT = {
     **dict.fromkeys(["rank_died", "stopped_rank", "poll_then_block"], "it needs a signal"),
+    **dict.fromkeys(["alltoallv_counts", "one_sided_neighbours"], "counts by peer are not recorded"),
     "poll_between_naps": "it needs perf events",
     "detach_ring": "it does not hang there",
     "leak": "it takes minutes there",

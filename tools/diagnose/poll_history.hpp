@@ -28,7 +28,7 @@ private:
     std::optional<Thread> example_;
     int looks_ = 0;
     int idle_looks_ = 0;
-    std::vector<Times> yields_;  ///< at the looks that found it yielding
+    std::vector<Times> yields_;        ///< at the looks that found it yielding
     std::vector<Frame> python_lines_;  ///< at which the other looks found it
 };
 

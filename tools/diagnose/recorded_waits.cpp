@@ -76,8 +76,9 @@ Vertex WaitBuilder::for_recorded_collective(const Rank& rank, const Wait& wait, 
     const bool has_parted = parting != waits_.partings.end() && parting->second.order <= order &&
                             parting->second.aspect != Parting::Aspect::place;
     // The counts that members give for each other are not recorded.
-    const bool may_disagree =
-        wait.instance != nullptr && evidence_.was_watched() && has_counts_by_peer(wait.instance->call);
+    const bool may_disagree = wait.instance != nullptr && evidence_.was_watched() &&
+                              has_counts_by_peer(wait.instance->call) &&
+                              std::ssize(wait.instance->members) == scope->group.size();
     if (!wait.is_waiting || (!absent.any_member && !has_parted && !may_disagree))
         return graph_.add(Rule::free);
     const Vertex vertex = set_of(Rule::one, {absent.any_member.value_or(wait.node)});

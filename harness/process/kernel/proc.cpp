@@ -47,7 +47,7 @@ std::optional<Status> status(pid_t pid) {
                                                       : split(std::string_view(text).substr(name_end + 1), ' ');
     if (fields.size() < 20)
         return std::nullopt;
-    return Status{fields[0][0], std::stoi(fields[1]), std::stoull(fields[11]) + std::stoull(fields[12]),
+    return Status{fields[0][0],          std::stoi(fields[1]),    std::stoull(fields[11]) + std::stoull(fields[12]),
                   std::stoi(fields[17]), std::stoull(fields[19]), std::stoull(fields[12])};
 }
 

@@ -16,8 +16,8 @@ struct Status {
     char state = '?';
     pid_t parent = 0;
     uint64_t run_ticks = 0;
-    int threads = 0;           ///< of its process, with an exited first one
-    uint64_t start_ticks = 0;  ///< since boot
+    int threads = 0;            ///< of its process, with an exited first one
+    uint64_t start_ticks = 0;   ///< since boot
     uint64_t kernel_ticks = 0;  ///< its share of `run_ticks`
 
     /// A process goes on after its first thread has exited.

@@ -57,12 +57,14 @@ void wait_for_late(std::vector<Tracee> tracees) {
             return false;
         // A signal that it has stopped for must be passed on.
         siginfo_t event{};
-        if (waitid(P_PID, static_cast<id_t>(tracee.id), &event, WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0 && event.si_pid != 0)
+        if (waitid(P_PID, static_cast<id_t>(tracee.id), &event, WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0 &&
+            event.si_pid != 0)
             ptrace(PTRACE_DETACH, tracee.id, nullptr, event.si_status >> 8 == 0 ? event.si_status : 0);
         return true;
     };
     std::erase_if(tracees, [](const Tracee& tracee) { return tracee.outcome < Outcome::not_stopped; });
-    for (const auto deadline = after(patience); std::erase_if(tracees, let_go), !tracees.empty() && Clock::now() < deadline;)
+    for (const auto deadline = after(patience);
+         std::erase_if(tracees, let_go), !tracees.empty() && Clock::now() < deadline;)
         std::this_thread::sleep_for(std::chrono::microseconds(100));
 }
 
