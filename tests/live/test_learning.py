@@ -1,5 +1,6 @@
 """Learning a layout, keeping it, and whose code may be run for it."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -172,8 +173,14 @@ def test_a_user_who_is_not_root(open_folder, empty_cache):
         learner = subprocess.Popen(
             [MQDUMP, "learn", str(job.pid), "-o", "-"], env={**os.environ, **empty_cache}, stdout=subprocess.DEVNULL
         )
-        helpers = wait_until(lambda: len(family := descendants(learner.pid)) > 4 and family, "the probe")
-        assert os.stat(f"/proc/{helpers[0]}").st_uid == NOBODY["user"]
+
+        def owners():
+            # A run of the probe may end at any moment.
+            with contextlib.suppress(OSError):
+                found = [os.stat(f"/proc/{pid}").st_uid for pid in descendants(learner.pid)]
+                return len(found) > 4 and found
+
+        assert NOBODY["user"] in wait_until(owners, "the probe")
         assert learner.wait(60) == 0
         assert not Path(empty_cache["XDG_CACHE_HOME"]).exists()
 
