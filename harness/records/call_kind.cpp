@@ -90,12 +90,16 @@ bool has_counts_by_peer(std::string_view name) {
            name == "MPI_Allgatherv" || name == "MPI_Scatterv" || name == "MPI_Reduce_scatter";
 }
 
-bool starts_collective(std::string_view name) {
+std::string without_immediate_prefix(std::string_view name) {
     std::string blocking(name);
-    if (name.ends_with("_init"))
-        blocking.resize(name.rfind('_'));
-    else if (name.starts_with("MPI_I") && name.size() > 5)
+    if (name.starts_with("MPI_I") && name.size() > 5)
         blocking.replace(4, 2, 1, static_cast<char>(std::toupper(name[5])));
+    return blocking;
+}
+
+bool starts_collective(std::string_view name) {
+    const std::string blocking =
+        name.ends_with("_init") ? std::string(name.substr(0, name.rfind('_'))) : without_immediate_prefix(name);
     return name == "MPI_Comm_idup" ||
            (blocking != name && (is_collective(kind_of(blocking)) || kind_of(blocking) == CallKind::neighbours));
 }

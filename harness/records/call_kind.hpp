@@ -39,6 +39,8 @@ inline bool is_probe(const Call& call) {
 }
 /// Whether each member says for itself how much it sends to each other, and expects from it.
 bool has_counts_by_peer(std::string_view name);
+/// MPI_Bcast for MPI_Ibcast. The name alone does not say whether its I stands for immediate.
+std::string without_immediate_prefix(std::string_view name);
 /// Such as MPI_Ibcast and MPI_Bcast_init.
 bool starts_collective(std::string_view name);
 

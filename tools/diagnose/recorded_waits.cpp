@@ -10,9 +10,8 @@ enum class Needs : uint8_t { nobody, root, lower_ranks, everyone };
 
 Needs needs_of(const RecordedScope& scope, const RecordedCollective& call) {
     const record::Signature& signature = record::signature_of(call.function);
-    std::string name(signature.name);
-    if (signature.has('q') && name.starts_with("MPI_I"))
-        name.replace(4, 2, 1, static_cast<char>(std::toupper(name[5])));
+    const std::string name =
+        signature.has('q') ? without_immediate_prefix(signature.name) : std::string(signature.name);
     // The log keeps no sizes on an intercommunicator.
     if (signature.has('n') && call.bytes <= 0)
         return Needs::nobody;

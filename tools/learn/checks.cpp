@@ -144,14 +144,11 @@ void check_arrivals(LayoutFile& file, const Plugin& plugin, ProbeRun& loops) {
         std::string expected;
         if (!(std::istringstream(loops.next_line("checkpoint")) >> peer >> expected) || expected == "end")
             break;
-        const auto counters = [&] {
-            Sockets sockets;
-            return std::pair(read(probe::learner_rank, sockets).movement, read(peer, sockets).movement);
-        };
         // TCP may put off its last acknowledgement for 40 ms.
         if (expected == "settling" && uses_tcp)
             std::this_thread::sleep_for(std::chrono::milliseconds(60));
-        const std::pair now = counters();
+        Sockets sockets;
+        const std::pair now(read(probe::learner_rank, sockets).movement, read(peer, sockets).movement);
         const bool moved = std::exchange(before, now) != now;
         if (const char* claim = sessions[probe::learner_rank].transports()[path_to(peer)].arrivals_key)
             holds.try_emplace(claim, true).first->second &=
