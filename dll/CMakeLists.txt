@@ -2,6 +2,8 @@
 add_compile_options(-fwrapv)
 
 add_folder(layout)
+# For the fields.def of each folder. Ninja would take a `..` after a link for a missing file, and always rebuild.
+file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${CMAKE_CURRENT_BINARY_DIR}/layout.include/fields" SYMBOLIC)
 add_folder(target USES dll_layout)
 add_folder(view USES dll_target)
 add_folder(ucx USES dll_target)

@@ -115,7 +115,11 @@ StoredLayout Layouts::learn_widely(const ProbePlan& plan) {
 }
 
 StoredLayout Layouts::learn_with(const ProbePlan& plan, const Environment& settings, int time_limit) {
-    std::optional<ProbeRun> learning(std::in_place, plan, launcher_, "learn", settings, time_limit);
+    // A leftover in memory can fit a search by chance, and what that cost would be kept for good. Each run has others.
+    constexpr int most_runs = 3;
+    std::optional<ProbeRun> learning;
+    for (int run = 0; run < most_runs && (!learning || !learning->lines("ambiguous").empty()); ++run)
+        learning.emplace(plan, launcher_, "learn", settings, time_limit);
     LayoutFile file = learning->numbers();
     const std::set<std::string> right_below_multiple = calls_read_rightly(file, *learning);
     learning.reset();

@@ -59,6 +59,8 @@ int start_mpi(const char* library, int thread_level) {
 
 void say_numbers(Probe& probe) {
     probe.layout.store_in(probe.file);
+    if (met_ambiguity)
+        say("ambiguous search");
     for (const auto& [name, value] : probe.file.numbers)
         say("number " + name + ' ' + std::to_string(value));
 }

@@ -10,6 +10,9 @@
 
 namespace mqdump::probe {
 
+/// Whether a search gave no answer because several places fitted.
+inline bool met_ambiguity = false;
+
 /// Every place that fits a search, in rising order. Memory is full of copies and leftovers, so being first proves
 /// nothing: as a result it is the only candidate, or none.
 template <class T>
@@ -19,7 +22,10 @@ public:
     explicit Candidates(std::vector<T> all) : all_(std::move(all)) {}
 
     bool empty() const { return all_.empty(); }
-    std::optional<T> only() const { return all_.size() == 1 ? std::optional(all_.front()) : std::nullopt; }
+    std::optional<T> only() const {
+        met_ambiguity |= all_.size() > 1;
+        return all_.size() == 1 ? std::optional(all_.front()) : std::nullopt;
+    }
     operator std::optional<T>() const { return only(); }
 
     /// Those that pass a further test, such as one made after the library's state has changed.

@@ -1,10 +1,22 @@
 // Searches in UCX's own structures, whichever MPI library uses it.
 #pragma once
 
+#include <ranges>
+
 #include "learn/probe/probe.hpp"
 #include "ucx/shapes.hpp"
 
 namespace mqdump::probe {
+
+/// Where each of these requests is linked to the next. Requests are used again, so a single link may be a leftover.
+inline Offsets find_ucx_link(const Samples& queue) {
+    return find_offset({0, queue.front().blob.size()}, 8, [&](int64_t at) {
+        return std::ranges::all_of(queue | std::views::pairwise, [&](const auto& pair) {
+            const auto& [request, next] = pair;
+            return request.blob.pointer(at) == next.blob.address() + at;
+        });
+    });
+}
 
 /// Where a worker has the head and the tail of the queue that starts and ends with these links.
 inline Offsets find_ucx_queue(Address worker, Address first, Address last) {

@@ -35,18 +35,16 @@ void learn_worker(OpenMpiProbe& probe) {
     Layout& layout = probe.layout;
     // With a wildcard tag, receives share one queue in every release.
     Samples queue;
-    for (const Comm& comm : std::span(probe.ranks.comms()).subspan(1, 2)) {
+    for (const Comm& comm : std::span(probe.ranks.comms()).subspan(1, 4)) {
         Message message = probe.random_message(comm, remote_ranks[0]);
         message.tag = mpi_any_tag;
         queue.push_back(probe.post(message, "Irecv"));
     }
     queue = inside_ucx(queue);
-    layout.set(ucx_receive_link, from_handle(find_offset({0, largest_request}, 8, [&](int64_t at) {
-                   return queue[0].blob.pointer(at) == queue[1].blob.address() + at;
-               })));
+    layout.set(ucx_receive_link, from_handle(find_ucx_link(queue)));
     const auto find_queue = [&](Address worker) {
-        return find_ucx_queue(worker, Address(queue[0].request) + layout[ucx_receive_link],
-                              Address(queue[1].request) + layout[ucx_receive_link]);
+        return find_ucx_queue(worker, Address(queue.front().request) + layout[ucx_receive_link],
+                              Address(queue.back().request) + layout[ucx_receive_link]);
     };
     probe.set_root_at(ompi_pml, "mca_pml");
     const Address function = read_pointer(probe.root(ompi_pml));

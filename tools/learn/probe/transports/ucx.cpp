@@ -27,9 +27,7 @@ public:
             }
         if (learn_handle(wildcards)) {
             const Samples queue = inside_ucx(on_vci(wildcards, 0));
-            set(ucx_receive_link, find_offset({0, queue[0].blob.size()}, 8, [&](int64_t at) {
-                    return queue[0].blob.pointer(at) == queue[1].blob.address() + at;
-                }));
+            set(ucx_receive_link, find_ucx_link(queue));
             probe_.set_root(ucx_workers, find_worker(queue));
             if (layout_.has(ucx_workers))
                 layout_.set(ucx_matching, find_queue(worker(), queue));
