@@ -44,7 +44,7 @@ set_target_properties(mqdump-probe PROPERTIES UNSANITIZED ON RUNTIME_OUTPUT_DIRE
 
 # The recorder is loaded into every process of a job, so it needs only the C library.
 add_folder(record TYPE MODULE)
-target_compile_options(tools_record PRIVATE -O2 -fno-exceptions -fno-rtti)
+target_compile_options(tools_record PRIVATE -O2 -fno-exceptions -fno-rtti -fno-tree-vectorize)
 target_link_options(tools_record PRIVATE -Wl,-z,defs -Wl,-z,now -Wl,-Bsymbolic-functions -Wl,--gc-sections -Wl,--as-needed)
 set_target_properties(tools_record PROPERTIES UNSANITIZED ON LINKER_LANGUAGE C OUTPUT_NAME mqdump-record
     LIBRARY_OUTPUT_DIRECTORY "${private_libraries}")

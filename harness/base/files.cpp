@@ -49,8 +49,16 @@ File File::open(const fs::path& path) {
     return file;
 }
 
+fs::path temporary_folder() {
+    std::error_code failure;
+    fs::path folder = fs::temp_directory_path(failure);
+    if (failure)
+        throw Error("there is no folder for temporary files; set TMPDIR to one that exists ({})", failure.message());
+    return folder;
+}
+
 File File::temporary() {
-    std::string name = fs::temp_directory_path() / "mqdump-XXXXXX";
+    std::string name = temporary_folder() / "mqdump-XXXXXX";
     File file(mkostemp(name.data(), O_CLOEXEC));
     if (!file)
         fail("create", name);
@@ -106,13 +114,18 @@ std::optional<std::string> try_read_file(const fs::path& path, size_t limit) {
     return text;
 }
 
-void write_file(const fs::path& path, std::string_view bytes, mode_t mode) {
-    std::error_code ignored;
-    if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
-        if (const File stream(open(path.c_str(), O_WRONLY | O_CLOEXEC)); !stream || !stream.write(bytes))
+void write_file(const fs::path& path, const Text& text, mode_t mode) {
+    const auto write_to = [&](const File& file) {
+        if (!file)
             fail("write", path);
-        return;
-    }
+        text([&](std::string_view piece) {
+            if (!file.write(piece))
+                fail("write", path);
+        });
+    };
+    std::error_code ignored;
+    if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored))
+        return write_to(File(open(path.c_str(), O_WRONLY | O_CLOEXEC)));
     const fs::path resolved = fs::weakly_canonical(path, ignored);
     const fs::path& destination = resolved.empty() ? path : resolved;
     // A file that its owner has made private stays so.
@@ -121,14 +134,19 @@ void write_file(const fs::path& path, std::string_view bytes, mode_t mode) {
     const fs::path draft =
         destination.parent_path() / fmt::format(".mqdump-{}-{:x}.part", getpid(), std::random_device()());
     const File file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-    if (!file)
-        fail("write", path);
-    if (!file.write(bytes) || fdatasync(file.descriptor()) != 0 || rename(draft.c_str(), destination.c_str()) != 0) {
-        const int reason = errno;
-        unlink(draft.c_str());
-        errno = reason;
-        fail("write", path);
+    try {
+        write_to(file);
+        if (fdatasync(file.descriptor()) != 0 || rename(draft.c_str(), destination.c_str()) != 0)
+            fail("write", path);
+    } catch (...) {
+        if (file)
+            unlink(draft.c_str());
+        throw;
     }
+}
+
+void write_file(const fs::path& path, std::string_view bytes, mode_t mode) {
+    write_file(path, [&](const Sink& sink) { sink(bytes); }, mode);
 }
 
 }  // namespace mqdump

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -49,10 +50,19 @@ private:
     int descriptor_ = closed;
 };
 
+/// Throws Error.
+fs::path temporary_folder();
+
 /// The contents of a file, such as one under /proc; none, with errno set, if it cannot be read.
 std::optional<std::string> try_read_file(const fs::path& path, size_t limit = size_t{256} << 20);
 
+/// Takes a text piece by piece.
+using Sink = std::function<void(std::string_view)>;
+/// Gives a sink a text that may be too long to hold.
+using Text = std::function<void(const Sink&)>;
+
 /// Replaces `path` whole or not at all. Pipes and devices are written directly.
+void write_file(const fs::path& path, const Text& text, mode_t mode = 0666);
 void write_file(const fs::path& path, std::string_view bytes, mode_t mode = 0666);
 
 }  // namespace mqdump

@@ -15,6 +15,9 @@ struct Event {
         none,
         thread,  ///< starts each block, with its id in `tag`
         call,
+        // A call together with one of the next two, which has its scope and tag, and `partner` as its peer.
+        sending_call,
+        receiving_call,
         // What the call before them has done. Their peer is a world rank.
         sent,
         received,
@@ -30,12 +33,13 @@ struct Event {
     uint64_t caller;
     uint64_t scope;  ///< its identity
     int64_t bytes;
-    uint64_t order;  ///< as a Request has it; for a call, how often it was repeated
+    uint64_t order;  ///< as a Request has it; for a plain call, how often it was repeated
     int32_t peer;
     int32_t tag;
     record::Function function;
     uint8_t op;
     Type type;
+    int32_t partner;
 };
 static_assert(std::has_single_bit(sizeof(Event)));
 

@@ -254,7 +254,7 @@ def recording():
     for build in (DEBIAN, OPEN_MPIS[0]):
         launcher = [build.mpiexec, *LOCAL_LAUNCH * build.takes_launch, *build.launch_options[:2], "--bind-to", "core"]
         with tempfile.TemporaryDirectory() as folder:
-            program = [build.program("recorded/ring.c"), folder, 200_000]
+            program = [build.program("recorded/ping_pong.c"), folder, 200]
             job = [*launcher, "-n", 2, *program]
             ways = {
                 "alone": job,
@@ -267,14 +267,14 @@ def recording():
             for _ in range(11):
                 for way, command in ways.items():
                     start = time.perf_counter()
-                    hop, memory = re.search(
-                        r"hop (\S+) memory (\d+)", must(*command, cwd=folder, env=LOCAL_ONLY)
-                    ).groups()
-                    samples[way].append((float(hop), int(memory), time.perf_counter() - start))
+                    output = must(*command, cwd=folder, env=LOCAL_ONLY)
+                    plain, wrapped, memory = map(float, re.search(r"plain (\S+) wrapped (\S+) memory (\d+)", output).groups())
+                    samples[way].append((plain, wrapped - plain, wrapped / plain, memory, time.perf_counter() - start))
                     must("sh", "-c", "rm -rf trace.json *_trace", cwd=folder)
         for way, each in samples.items():
-            hop, memory, seconds = map(statistics.median, zip(*each, strict=True))
-            show(f"ping-pong on {build.name}, {way}", hop_ns=hop, peak_kib=memory, whole_seconds=seconds)
+            names = ("hop_ns", "added_ns", "ratio", "peak_kib", "whole_seconds")
+            medians = map(statistics.median, zip(*each, strict=True))
+            show(f"ping-pong on {build.name}, {way}", **dict(zip(names, medians, strict=True)))
 
 
 BENCHMARKS = (recording, learning, refresh, peers, python, snapshot, large_core, growth, many_ranks, watching, running)

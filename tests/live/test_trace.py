@@ -114,7 +114,7 @@ def test_a_full_disk_does_not_harm_the_job(tmp_path):
     (tmp_path / "disk").mkdir()
     under = ["unshare", "--mount", "sh", "-c", script, tmp_path / "disk"]
     done = mqdump("run", "--trace", "trace.json", "--", *ring(tmp_path, 300), under=under, env=LOCAL_ONLY)
-    assert (done.returncode, done.stdout[:3]) == (0, "hop")
+    assert (done.returncode, done.stdout) == (0, "done\n")
     assert "the parts are kept" in done.stderr
 
 

@@ -54,11 +54,18 @@ std::string render_report(const Options& options, const Job& job, const Diagnosi
                                       : render_text(report);
 }
 
-void write_output(const fs::path& path, std::string_view text, mode_t mode) {
+void write_output(const fs::path& path, const Text& text, mode_t mode) {
     if (!is_standard_output(path))
         return write_file(path, text, mode);
-    if (!File(dup(STDOUT_FILENO)).write(text))
-        throw Error("cannot write to standard output: {}", std::strerror(errno));
+    const File output(dup(STDOUT_FILENO));
+    text([&](std::string_view piece) {
+        if (!output.write(piece))
+            throw Error("cannot write to standard output: {}", std::strerror(errno));
+    });
+}
+
+void write_output(const fs::path& path, std::string_view text, mode_t mode) {
+    write_output(path, [&](const Sink& sink) { sink(text); }, mode);
 }
 
 void check_output(const fs::path& path, const TargetOptions& target_options) {

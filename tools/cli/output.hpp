@@ -9,6 +9,7 @@ namespace mqdump {
 std::string render_report(const Options& options, const Job& job, const Diagnosis& diagnosis);
 
 /// To a file or, with no name or "-", to standard output. Throws Error.
+void write_output(const fs::path& path, const Text& text, mode_t mode = 0666);
 void write_output(const fs::path& path, std::string_view text, mode_t mode = 0666);
 /// Throws Error if writing there would destroy one of the targets or another core, or cannot work.
 void check_output(const fs::path& path, const TargetOptions& target_options);

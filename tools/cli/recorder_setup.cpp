@@ -31,11 +31,17 @@ Environment to_forward(const Environment& variables, const std::vector<std::stri
     return settings;
 }
 
+void check_outputs(const Options& options) {
+    for (const std::string& path : options.traces)
+        check_output(path, options.target_options);
+}
+
 /// Returns the summary.
 std::string merge(const Options& options, const fs::path& parts, trace::Trace::Ended ended) {
     const trace::Trace merged(parts, ended);
     for (const fs::path path : options.traces)
-        write_output(path, path.extension() == ".txt" ? trace::render_text(merged) : trace::render_timeline(merged));
+        write_output(path, std::bind_front(path.extension() == ".txt" ? trace::render_text : trace::render_timeline,
+                                           std::cref(merged)));
     return trace::render_summary(merged, {.unfolded = options.unfolded});
 }
 
@@ -54,8 +60,7 @@ RecorderSetup::RecorderSetup(const Options& options) : options_(options) {
     // AddressSanitizer refuses to start behind any library. The recorder replaces none of the functions that it must.
     environment_["ASAN_OPTIONS"] = "verify_asan_link_order=0:" + own_environment()["ASAN_OPTIONS"];
 
-    for (const std::string& path : options.traces)
-        check_output(path, options.target_options);
+    check_outputs(options);
     if (!options.traces.empty()) {
         std::string folder = fs::absolute(options.traces.front()).native() + ".parts-XXXXXX";
         if (mkdtemp(folder.data()) == nullptr)
@@ -82,8 +87,7 @@ void RecorderSetup::write_traces() const {
 }
 
 int write_trace(const Options& options) {
-    for (const std::string& path : options.traces)
-        check_output(path, options.target_options);
+    check_outputs(options);
     write_output("", merge(options, options.trace_parts, trace::Trace::Ended::earlier));
     return no_deadlock;
 }

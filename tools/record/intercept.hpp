@@ -22,8 +22,7 @@ public:
             caller = fortran;
         if constexpr (kind == Kind::init)
             return init(caller);
-        if (memory.head.version == 0 ||
-            (self.active != nullptr && !is_from_callback(caller, word(__builtin_frame_address(0)))))
+        if (memory.head.version == 0 || (self.active != nullptr && !is_from_callback(caller, frame()))) [[unlikely]]
             return call_next();
         if constexpr (kind == Kind::free_type) {
             const int result = call_next();
@@ -33,7 +32,7 @@ public:
 
         scope_ = scope();
         call_ = describe(caller);
-        ActiveCall active(call_, scope_, row.polls());
+        ActiveCall active(call_, scope_, row.polls(), frame());
         if constexpr (row.is_collective() || (kind == Kind::free_scope && scope_kind != ScopeKind::communicator))
             join_collective(active);
         const int result = act();
@@ -55,6 +54,8 @@ private:
     static constexpr ScopeKind scope_kind = row.has('C') || row.name.starts_with("MPI_Comm") ? ScopeKind::communicator
                                             : row.name.starts_with("MPI_File")               ? ScopeKind::file
                                                                                              : ScopeKind::window;
+
+    [[gnu::always_inline]] static Word frame() { return word(__builtin_frame_address(0)); }
 
     static consteval bool has(char letter) { return row.has(letter); }
 
@@ -91,7 +92,7 @@ private:
         const int result = call_next();
         adjust_imports();
         if (result == 0 && memory.head.version == 0 && (start_recording(), memory.head.version != 0))
-            ActiveCall(describe(caller), nullptr, false).leave_since(start);
+            ActiveCall(describe(caller), nullptr, false, frame()).leave_since(start);
         return result;
     }
 

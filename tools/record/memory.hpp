@@ -48,11 +48,18 @@ uint64_t& key_of(Table<Entry, size>& table, const Entry& entry) {
 }
 
 template <class Entry, size_t size>
-Entry* find(Table<Entry, size>& table, uint64_t key) {
+[[gnu::noinline]] Entry* find_displaced(Table<Entry, size>& table, uint64_t key) {
     for (size_t place = home_of(table, key), left = table.reach; left-- > 0; place = (place + 1) % size)
         if (load(table.keys[place]) == key)
             return &table.entries[place];
     return nullptr;
+}
+
+template <class Entry, size_t size>
+Entry* find(Table<Entry, size>& table, uint64_t key) {
+    if (const size_t home = home_of(table, key); load(table.keys[home]) == key) [[likely]]
+        return &table.entries[home];
+    return find_displaced(table, key);
 }
 
 /// An entry for a key that was not found, with whatever it last held. Null if there is no room.

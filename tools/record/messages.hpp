@@ -9,7 +9,7 @@ namespace mqdump::record {
 enum class Direction : uint8_t { received, sent };
 
 /// Null, with the scope marked, if there is no room.
-Channel* add_channel(Scope& scope, uint64_t key, int32_t tag);
+[[gnu::cold]] Channel* add_channel(Scope& scope, uint64_t key, int32_t tag);
 
 /// Returns how many its channel has now had.
 inline uint64_t count_message(Scope& scope, Direction direction, int32_t peer, int32_t tag) {

@@ -33,6 +33,7 @@ constinit std::atomic<bool> is_full = false;
 struct Writer {
     Event* next;
     Event* end;
+    Event* last_call;
     size_t spare_blocks;  ///< that follow `end`, and are this thread's
     size_t blocks_taken;
     struct Range {
@@ -205,18 +206,22 @@ Event* add_call(const record::Call& call, const record::Scope* scope) {
               .function = call.function,
               .op = call.op,
               .type = Event::Type::call};
-    return event;
+    return writer.last_call = event;
 }
 
 void add_effect(Event::Type type, const record::Scope& scope, int32_t peer, int32_t tag, int64_t bytes,
                 uint64_t order) {
-    if (Event* event = take_events(1))
-        *event = {.scope = scope.identity,
-                  .bytes = bytes,
-                  .order = order,
-                  .peer = record::world_rank_of(scope, peer),
-                  .tag = tag,
-                  .type = type};
+    const int32_t partner = record::world_rank_of(scope, peer);
+    // Most of what tracing costs is in the pages that it fills.
+    if (Event* call = writer.last_call; call != nullptr && call + 1 == writer.next && call->type == Event::Type::call &&
+                                        call->order == 0 && call->scope == scope.identity && call->tag == tag &&
+                                        (type == Event::Type::sent || type == Event::Type::received) && !is_full) {
+        call->partner = partner;
+        call->order = order;
+        std::atomic_signal_fence(std::memory_order_release);
+        call->type = type == Event::Type::sent ? Event::Type::sending_call : Event::Type::receiving_call;
+    } else if (Event* event = take_events(1))
+        *event = {.scope = scope.identity, .bytes = bytes, .order = order, .peer = partner, .tag = tag, .type = type};
 }
 
 void add_name(const record::Scope& scope) {

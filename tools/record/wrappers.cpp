@@ -18,7 +18,7 @@ namespace {
 using Entry = int(PARAMETERS);
 
 /// `caller` may be in a module that has loaded Fortran's bindings privately.
-[[gnu::noinline]] void* resolve(std::atomic<void*>& known, const char* name, Word caller) {
+[[gnu::noinline, gnu::cold]] void* resolve(std::atomic<void*>& known, const char* name, Word caller) {
     void* found = find_next(name);
     if (Dl_info module{}; found == nullptr && dladdr(pointer<void>(caller), &module) != 0)
         if (void* handle = dlopen(module.dli_fname, RTLD_LAZY | RTLD_NOLOAD))
@@ -39,7 +39,7 @@ using Entry = int(PARAMETERS);
 }  // namespace
 
 #define C_WRAPPER(name, symbol, has_large_counts)                                                                      \
-    extern "C" [[gnu::visibility("default")]] int symbol(PARAMETERS) {                                                 \
+    extern "C" [[gnu::visibility("default"), gnu::flatten]] int symbol(PARAMETERS) {                                   \
         static constinit std::atomic<void*> tool, library;                                                             \
         void* function =                                                                                               \
             std::exchange(self.skips_tools, false) ? next(library, "P" #symbol, CALLER) : next(tool, #symbol, CALLER); \

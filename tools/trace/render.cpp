@@ -2,14 +2,13 @@
 
 #include <ranges>
 
-#include <fmt/compile.h>
-
 #include "base/error.hpp"
 #include "records/rank_json.hpp"
 #include "report/places.hpp"
 #include "report/recorded.hpp"
 #include "report/table.hpp"
 #include "report/wording.hpp"
+#include "trace/writer.hpp"
 
 namespace mqdump::trace {
 namespace {
@@ -123,90 +122,73 @@ std::string duration_text(int64_t nanoseconds) {
 
 }  // namespace
 
-std::string render_timeline(const Trace& trace) {
+void render_timeline(const Trace& trace, const Sink& sink) {
     const Names names(trace, as_json);
-    fmt::memory_buffer out;
-    const auto to = fmt::appender(out);
-    const auto write_time = [&](std::string_view name, int64_t nanoseconds) {
-        fmt::format_to(to, FMT_COMPILE(",\"{}\":{}.{:03}"), name, nanoseconds / 1000, nanoseconds % 1000);
-    };
+    Writer out(sink);
     const auto open_event = [&](std::string_view phase, const Call& call, int64_t time) {
-        const Track& track = trace.tracks[call.track];
-        fmt::format_to(to, FMT_COMPILE(",\n{{\"ph\":\"{}\",\"pid\":{},\"tid\":{}"), phase, track.process + 1,
-                       call.track + 1);
-        write_time("ts", time);
+        out.write(",\n{\"ph\":\"", phase, R"(","pid":)", trace.tracks[call.track].process + 1, R"(,"tid":)",
+                  call.track + 1, R"(,"ts":)", InMicroseconds(time));
     };
 
     const std::vector<std::string> notes = notes_on(trace);
-    fmt::format_to(to, R"({{"displayTimeUnit":"ns","otherData":{{"notes":{}}},"traceEvents":[)", to_text(notes));
+    out.write(R"({"displayTimeUnit":"ns","otherData":{"notes":)", to_text(notes), R"(},"traceEvents":[)");
     for (const auto [index, process] : std::views::enumerate(trace.processes))
-        fmt::format_to(to, R"({}{{"ph":"M","pid":{},"name":"process_name","args":{{"name":{}}}}})",
-                       index > 0 ? ",\n" : "\n", index + 1,
-                       to_text(fmt::format("rank {} on {}", rank_text(process), printable(trace.hosts[process.host]))));
+        out.write(
+            index > 0 ? ",\n" : "\n", R"({"ph":"M","pid":)", index + 1, R"(,"name":"process_name","args":{"name":)",
+            to_text(fmt::format("rank {} on {}", rank_text(process), printable(trace.hosts[process.host]))), "}}");
     for (const auto [index, track] : std::views::enumerate(trace.tracks))
-        fmt::format_to(to,
-                       ",\n"
-                       R"({{"ph":"M","pid":{},"tid":{},"name":"thread_name","args":{{"name":"thread {}"}}}})",
-                       track.process + 1, index + 1, track.thread);
+        out.write(",\n", R"({"ph":"M","pid":)", track.process + 1, R"(,"tid":)", index + 1,
+                  R"(,"name":"thread_name","args":{"name":"thread )", track.thread, "\"}}");
     for (const std::string& note : notes)
-        fmt::format_to(to,
-                       ",\n"
-                       R"({{"ph":"i","s":"g","pid":1,"tid":1,"ts":0,"name":{}}})",
-                       to_text(note));
+        out.write(",\n", R"({"ph":"i","s":"g","pid":1,"tid":1,"ts":0,"name":)", to_text(note), "}");
     for (const Call& call : trace.calls) {
         open_event("X", call, call.start);
-        write_time("dur", call.end - call.start);
-        fmt::format_to(to, FMT_COMPILE(",\"name\":\"{}\",\"args\":{{\"at\":{}"),
-                       record::signature_of(call.function).name, names.place(call));
+        out.write(R"(,"dur":)", InMicroseconds(call.end - call.start), R"(,"name":")",
+                  record::signature_of(call.function).name, R"(","args":{"at":)", names.place(call));
         if (call.scope != 0)
-            fmt::format_to(to, FMT_COMPILE(",\"on\":{}"), names.scope(call));
-        for_each_number(
-            call, [&](const char* name, int64_t value) { fmt::format_to(to, FMT_COMPILE(",\"{}\":{}"), name, value); });
+            out.write(R"(,"on":)", names.scope(call));
+        for_each_number(call, [&](std::string_view name, int64_t value) { out.write(",\"", name, "\":", value); });
         if (const std::string op = operator_of(call); !op.empty())
-            fmt::format_to(to, R"(,"operator":"{}")", op);
-        out.append(std::string_view(call.has_returned ? "}}" : R"(,"returned":false}})"));
+            out.write(R"(,"operator":")", op, "\"");
+        out.write(call.has_returned ? "}}" : R"(,"returned":false}})");
     }
     // Each end binds to the slice that encloses it.
     for (const auto [id, arrow] : std::views::enumerate(trace.arrows)) {
         open_event("s", trace.calls[arrow.from], trace.calls[arrow.from].start);
-        fmt::format_to(to, FMT_COMPILE(",\"id\":{},\"cat\":\"mpi\",\"name\":\"message\"}}"), id);
+        out.write(R"(,"id":)", id, R"(,"cat":"mpi","name":"message"})");
         open_event("f", trace.calls[arrow.to], trace.calls[arrow.to].end - 1);
-        fmt::format_to(to, FMT_COMPILE(",\"id\":{},\"cat\":\"mpi\",\"name\":\"message\",\"bp\":\"e\"}}"), id);
+        out.write(R"(,"id":)", id, R"(,"cat":"mpi","name":"message","bp":"e"})");
     }
-    out.append(std::string_view("\n]}\n"));
-    return fmt::to_string(out);
+    out.write("\n]}\n");
+    out.flush();
 }
 
-std::string render_text(const Trace& trace) {
+void render_text(const Trace& trace, const Sink& sink) {
     const Names names(trace, as_it_is);
-    fmt::memory_buffer out;
-    const auto to = fmt::appender(out);
+    Writer out(sink);
     for (const std::string& note : notes_on(trace))
-        fmt::format_to(to, "# {}\n", note);
+        out.write("# ", note, "\n");
     int thread = 0;
     for (const auto [index, track] : std::views::enumerate(trace.tracks)) {
         thread = index > 0 && trace.tracks[static_cast<size_t>(index - 1)].process == track.process ? thread + 1 : 1;
         const std::string rank = rank_text(trace.processes[track.process]);
         for (const CallIndex each : track.calls) {
             const Call& call = trace.calls[each];
-            constexpr int64_t second = 1'000'000'000;
-            const int64_t duration = call.end - call.start;
-            fmt::format_to(to, FMT_COMPILE("{}.{:09}\t"), call.start / second, call.start % second);
-            if (call.has_returned)
-                fmt::format_to(to, FMT_COMPILE("{}.{:09}"), duration / second, duration % second);
-            fmt::format_to(to, FMT_COMPILE("{}\t{}\t{}\t{}\t{}\t{}\t"), call.has_returned ? "" : "never", rank, thread,
-                           record::signature_of(call.function).name, names.place(call), names.scope(call));
-            const char* separator = "";
-            for_each_number(call, [&](const char* name, int64_t value) {
-                fmt::format_to(to, FMT_COMPILE("{}{}={}"), std::exchange(separator, " "), name,
-                               value < 0 ? argument_text(static_cast<int32_t>(value)) : std::to_string(value));
+            out.write(InSeconds(call.start), "\t");
+            call.has_returned ? out.write(InSeconds(call.end - call.start)) : out.write("never");
+            out.write("\t", rank, "\t", thread, "\t", record::signature_of(call.function).name, "\t", names.place(call),
+                      "\t", names.scope(call), "\t");
+            std::string_view separator;
+            for_each_number(call, [&](std::string_view name, int64_t value) {
+                out.write(std::exchange(separator, " "), name, "=");
+                value < 0 ? out.write(argument_text(static_cast<int32_t>(value))) : out.write(value);
             });
             if (const std::string op = operator_of(call); !op.empty())
-                fmt::format_to(to, "{}operator={}", separator, op);
-            out.push_back('\n');
+                out.write(separator, "operator=", op);
+            out.write("\n");
         }
     }
-    return fmt::to_string(out);
+    out.flush();
 }
 
 std::string render_summary(const Trace& trace, const Style& style) {

@@ -7,9 +7,9 @@
 namespace mqdump::trace {
 
 /// Trace Event JSON, which Perfetto opens.
-std::string render_timeline(const Trace& trace);
+void render_timeline(const Trace& trace, const Sink& sink);
 /// One call a line.
-std::string render_text(const Trace& trace);
+void render_text(const Trace& trace, const Sink& sink);
 /// Where the time went, and what the trace lacks.
 std::string render_summary(const Trace& trace, const Style& style);
 

@@ -19,6 +19,7 @@ constexpr uint64_t latest_time = uint64_t{1} << 61;
 struct Part {
     fs::path path;
     Head head;
+    size_t most_calls = 0;
 };
 
 std::vector<Part> list_parts(const fs::path& folder, std::vector<std::string>& problems) {
@@ -28,6 +29,8 @@ std::vector<Part> list_parts(const fs::path& folder, std::vector<std::string>& p
         Part part{entry.path(), {}};
         const File file = File::try_open(part.path);
         const Head& head = part.head;
+        constexpr uint64_t largest_reserve = 1 << 30;
+        part.most_calls = std::min(file.size(), largest_reserve) / sizeof(Event);
         if (file && file.read_at(0, std::as_writable_bytes(std::span(&part.head, 1))) &&
             head.magic == Head::expected_magic && head.rank >= 0 && head.rank < head.world_size &&
             head.world_size <= most_ranks && head.start < latest_time && head.epoch >= 0 &&
@@ -70,8 +73,11 @@ public:
     /// The messages of one envelope are received in the order in which they are sent and their receives are posted.
     void match() {
         for (auto& [envelope, channel] : channels_) {
-            std::ranges::stable_sort(channel.sends, {}, [&](CallIndex call) { return trace_.calls[call].start; });
-            std::ranges::stable_sort(channel.receives);
+            const auto start_of = [&](CallIndex call) { return trace_.calls[call].start; };
+            if (!std::ranges::is_sorted(channel.sends, {}, start_of))
+                std::ranges::stable_sort(channel.sends, {}, start_of);
+            if (!std::ranges::is_sorted(channel.receives))
+                std::ranges::sort(channel.receives);
             for (const auto& [from, receive] : std::views::zip(channel.sends, channel.receives)) {
                 const Call& send = trace_.calls[from];
                 const Call& arrival = trace_.calls[receive.second];
@@ -104,6 +110,12 @@ private:
             const Event& event = block[index];
             if (event.type == Type::call) {
                 add_call(event, entry->second);
+            } else if (event.type == Type::sending_call || event.type == Type::receiving_call) {
+                Event effect = event;
+                effect.type = event.type == Type::sending_call ? Type::sent : Type::received;
+                effect.peer = event.partner;
+                if (add_call(event, entry->second) && event.scope != 0)
+                    add_effect(effect, trace_.tracks[entry->second].calls.back());
             } else if (event.type == Type::name || event.type == Type::module) {
                 const auto room = std::as_bytes(block.subspan(index + 1));
                 const std::string text(reinterpret_cast<const char*>(room.data()),
@@ -119,15 +131,16 @@ private:
         }
     }
 
-    void add_call(const Event& event, uint32_t track) {
+    /// Returns false for one that is damaged.
+    bool add_call(const Event& event, uint32_t track) {
         if (event.start >= latest_time || event.end >= latest_time || trace_.calls.size() == UINT32_MAX)
-            return;
+            return false;
         trace_.tracks[track].calls.push_back(static_cast<CallIndex>(trace_.calls.size()));
         trace_.calls.push_back({.start = epoch_ + static_cast<int64_t>(event.start),
                                 .end = epoch_ + static_cast<int64_t>(std::max(event.start + 1, event.end)),
                                 .scope = event.scope,
                                 .bytes = event.bytes,
-                                .times = event.order + 1,
+                                .times = event.type == Type::call ? event.order + 1 : 1,
                                 .peer = event.peer,
                                 .tag = event.tag,
                                 .track = track,
@@ -135,6 +148,7 @@ private:
                                 .function = event.function,
                                 .op = event.op,
                                 .has_returned = event.end != 0});
+        return true;
     }
 
     void add_effect(const Event& event, CallIndex call) {
@@ -248,6 +262,8 @@ Trace::Trace(const fs::path& folder, Ended ended) {
         in_order[{jobs.try_emplace({head.job, head.world_size, repetition}, jobs.size()).first->second, head.rank}] =
             &part;
     }
+    calls.reserve(
+        std::ranges::fold_left(parts, size_t{0}, [](size_t sum, const Part& part) { return sum + part.most_calls; }));
     Merger merger(*this);
     for (const auto& [key, part] : in_order)
         merger.add(*part, key.first);
