@@ -74,9 +74,7 @@ public:
             } else if (receives(request)) {
                 return;
             } else if (operation.state == State::pending) {
-                operation.state = signature.is_buffered()               ? State::complete
-                                  : is_unreceived(rank, scope, request) ? State::pending
-                                                                        : State::matched;
+                operation.state = signature.is_buffered() ? State::complete : state_of_send(rank, scope, request);
                 operation.may_be_complete =
                     !is_counted(rank, scope) || (!signature.is_synchronous() && request.handle != 0);
             }
@@ -212,10 +210,14 @@ private:
     }
 
     // Messages of one envelope are received in order, so those that are left are the latest.
-    bool is_unreceived(const Rank& rank, const RecordedScope& scope, const RecordedRequest& send) {
+    State state_of_send(const Rank& rank, const RecordedScope& scope, const RecordedRequest& send) {
         const Outstanding& channel = to(rank, scope, send.peer, send.tag);
         const uint32_t later = send.handle == 0 ? 0 : static_cast<uint32_t>(channel.sent - send.order);
-        return !channel.may_be_taken && channel.tag() == send.tag && std::cmp_less(later, channel.left());
+        if (is_counted(rank, scope) && channel.count() == 0)
+            return State::complete;
+        return !channel.may_be_taken && channel.tag() == send.tag && std::cmp_less(later, channel.left())
+                   ? State::pending
+                   : State::matched;
     }
 
     void add_unexpected(const Rank& rank, const RecordedScope& scope, const Communicator& comm,

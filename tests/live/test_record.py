@@ -27,6 +27,7 @@ from jobs import (
     watched,
     without_perf_events,
 )
+from mistakes import hung, with_mistake
 from test_diagnosis import SCENARIOS
 from test_gdb import document_in, gdb
 from test_queues import snapshot_of
@@ -177,6 +178,7 @@ PARTINGS = {
     "other_operator": r"rank 2 gave another operator in collective 7 on MPI_COMM_WORLD\n  rank 2 .*MPI_MAX",
     "empty_broadcast": r'rank 2 gave another root in collective 1 on "copy"\n  rank 2 called MPI_Bcast \(root 1',
     "smaller_size": r"rank 2 gave another size in collective 1 .*\n  rank 2 .* 4 bytes.*\n  ranks 0,1,3 .* 8 bytes",
+    "other_communicator": r'rank 2 gave another communicator\n.*\n  rank 2 called MPI_Bcast .* on "copy", where no',
     "forgotten": "rank 2 parted from the rest before collective 2 on MPI_COMM_WORLD, the oldest on record",
 }
 
@@ -274,3 +276,12 @@ def test_verdicts_where_queues_are_hidden(scenario):
             return cause_or_verdict(document) == (from_one_look(expected) if lacks_proof else expected)
 
         look_until(lambda: report(job.pid, confirm=0.2, under=without_perf_events()), is_right)
+
+
+@pytest.mark.every_build
+@pytest.mark.parametrize("seed", [20050, 20098, 20623])
+def test_mistakes_where_queues_are_hidden(seed):
+    """Beside a finished send of MPI_Sendrecv, beside a finished non-blocking collective, and in a communicator."""
+    mistake = with_mistake(seed, HIDDEN)
+    with hung(mistake, HIDDEN) as job:
+        look_until(lambda: report(job.pid, confirm=0.05), mistake.is_found_by)

@@ -42,7 +42,7 @@ public:
         if (const std::optional<Node> early = member_awaited_by_all_absent())
             return {{Kind::skipped, waits_.of(awaited_.front()).data(), {*early}, 1}};
         if (others_took_part)
-            return {{Kind::skipped, &wait_, awaited_, awaited_.size(), true}};
+            return {{Kind::skipped, &wait_, awaited_, awaited_.size(), is_passed_by()}};
         return {{Kind::skipped, &wait_, awaited_, skippers}, {Kind::superfluous, &wait_, members_, members_.size()}};
     }
 
@@ -82,6 +82,16 @@ private:
         }
         const bool is_one = partners.size() == 1 && contains(members_, *partners.begin());
         return is_one && awaited_.size() > 1 && members_.size() > 1 ? std::optional(*partners.begin()) : std::nullopt;
+    }
+
+    /// That others have done their part shows that the call is meant. That the absent are past it, and not still on
+    /// their way, shows only if they have company where they are.
+    bool is_passed_by() const {
+        return std::ranges::all_of(awaited_, [&](Node node) {
+            return has_left(waits_.state_of(node)) || std::ranges::any_of(waits_.of(node), [](const Wait& wait) {
+                       return wait.instance != nullptr && wait.instance->members.size() > 1;
+                   });
+        });
     }
 
     bool is_in_a_later_one(Node node) const {

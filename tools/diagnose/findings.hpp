@@ -118,6 +118,14 @@ struct PartedCollectives {
     const Parting* parting;
 };
 
+/// The records show that a rank has made on one communicator, alone, the call for which others wait on another.
+struct MisplacedCollective {
+    Node caller;
+    const RecordedScope* scope;  ///< as that rank has it
+    const RecordedCollective* collective;
+    WaitSummaries waits;
+};
+
 /// The ranks have left, and others still need them.
 struct Departure {
     int32_t fatal_signal;  ///< of the first of them; 0 if there was none
@@ -178,8 +186,8 @@ struct RequestLeak : Backlog {};
 struct Finding {
     std::vector<Node> ranks;  ///< where the user must look, ascending
     std::variant<WaitCycle, FurtherCycles, MutexHeld, ProbedOnly, LauncherMismatch, NearMiss, CollectiveMismatch,
-                 CountMismatch, PartedCollectives, RankGone, EarlyFinalize, Unanswered, Stragglers, OddRanks,
-                 StalledTransfer, UnexpectedFlood, RequestLeak>
+                 CountMismatch, PartedCollectives, MisplacedCollective, RankGone, EarlyFinalize, Unanswered, Stragglers,
+                 OddRanks, StalledTransfer, UnexpectedFlood, RequestLeak>
         facts;
     std::vector<Node> among{};    ///< the ranks of the knot that it explains, if it is about one
     bool is_consequence = false;  ///< an earlier finding has explained that knot
@@ -192,17 +200,17 @@ using CauseFinder = std::vector<Finding>(const Judgement& judgement, const Suspe
 /// Looks at any job, whatever its verdict.
 using Finder = std::vector<Finding>(const Judgement& judgement);
 
-CauseFinder find_gone_ranks, find_held_mutexes, find_unstarted_collectives, find_near_misses, find_root_mismatches,
-    find_early_finalizes, find_cycles;
+CauseFinder find_gone_ranks, find_held_mutexes, find_unstarted_collectives, find_near_misses,
+    find_misplaced_collectives, find_root_mismatches, find_early_finalizes, find_cycles;
 Finder find_launcher_mismatch, find_parted_collectives, find_probed_only, find_stragglers, find_odd_ranks,
     find_stalled_transfers, find_unexpected_floods, find_request_leaks;
 
 // Findings are reported in this order. What is certain comes first, and then a near miss, because it explains why a
 // cycle formed, or why a rank thought that it was done.
 inline constexpr std::array first_finders = {find_launcher_mismatch, find_parted_collectives, find_probed_only};
-inline constexpr std::array cause_finders = {find_gone_ranks,  find_unstarted_collectives, find_held_mutexes,
-                                             find_near_misses, find_root_mismatches,       find_early_finalizes,
-                                             find_cycles};
+inline constexpr std::array cause_finders = {
+    find_gone_ranks,      find_unstarted_collectives, find_held_mutexes, find_near_misses, find_misplaced_collectives,
+    find_root_mismatches, find_early_finalizes,       find_cycles};
 inline constexpr std::array last_finders = {find_stragglers, find_odd_ranks, find_stalled_transfers,
                                             find_unexpected_floods, find_request_leaks};
 

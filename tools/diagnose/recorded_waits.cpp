@@ -88,7 +88,11 @@ Vertex WaitBuilder::for_recorded_collective(const Rank& rank, const Wait& wait, 
 
 Vertex WaitBuilder::for_recorded_collective(const Rank& rank, Wait& wait, const Operation& whole) {
     const auto request = std::ranges::find(rank.record->requests, whole.handle, &RecordedRequest::handle);
-    if (wait.call != nullptr) {
+    // Its members join one by one, so those that wait for it are not known yet.
+    const Vertex vertex = for_recorded_collective(rank, Wait{.node = wait.node, .is_waiting = wait.is_waiting},
+                                                  request->scope, request->order);
+    // One that all have started is not what the call waits for.
+    if (wait.call != nullptr && graph_.rule(vertex) != Rule::free) {
         const Communicator& comm = rank.communicator_of(whole);
         wait.starter = record::signature_of(request->function).name;
         CollectiveInstance& instance =
@@ -99,9 +103,7 @@ Vertex WaitBuilder::for_recorded_collective(const Rank& rank, Wait& wait, const 
         if (std::exchange(wait.instance, &instance) != &instance)
             instance.members.push_back(wait.node);
     }
-    // Its members join one by one, so those that wait for it are not known yet.
-    return for_recorded_collective(rank, Wait{.node = wait.node, .is_waiting = wait.is_waiting}, request->scope,
-                                   request->order);
+    return vertex;
 }
 
 std::optional<Vertex> WaitBuilder::for_recorded_lock(const Rank& rank, const Wait& wait) {
@@ -129,8 +131,6 @@ std::optional<Vertex> WaitBuilder::for_recorded_lock(const Rank& rank, const Wai
         if (theirs != nullptr && std::ranges::any_of(theirs->locks, is_in_the_way))
             holders.push_back(job_.node_of(other));
     }
-    if (holders.empty())
-        return std::nullopt;
     // Those that wait for the lock too have only asked for it.
     const auto asks = [&](Node node) {
         return std::ranges::any_of(job_.at(node)->record->threads, [&](const RecordedThread& thread) {

@@ -145,6 +145,18 @@ public:
 
     Statement operator()(const PartedCollectives& parted) const { return describe(job_, *parted.parting); }
 
+    Statement operator()(const MisplacedCollective& misplaced) const {
+        const Rank& caller = *job_.at(misplaced.caller);
+        Statement statement = with(
+            misplaced.waits, {"collective_mismatch", fmt::format("Collective mismatch: {} gave another communicator",
+                                                                 rank_phrase(job_, misplaced.caller))});
+        statement.details.push_back(
+            fmt::format("{} on {}, where no other member has",
+                        side_text(job_, {{misplaced.caller}, caller.record.get(), misplaced.collective}),
+                        quoted_name_of(caller, *misplaced.scope)));
+        return statement;
+    }
+
     Statement operator()(const RankGone& gone) const {
         if (kind_of(*gone.waits.first.front().wait->call) == CallKind::init && gone.fatal_signal == 0)
             return departure("rank_gone", "exited before MPI_Init, and the others wait there for", gone);

@@ -5,7 +5,6 @@
 #include "report/wording.hpp"
 
 namespace mqdump {
-namespace {
 
 using Aspect = Parting::Aspect;
 
@@ -24,8 +23,6 @@ std::string side_text(const Job& job, const Parting::Side& side) {
                        arguments.empty() ? "" : fmt::format(" ({})", fmt::join(arguments, ", ")),
                        point_text(point_of(side.record->places[call->place])));
 }
-
-}  // namespace
 
 const char* gap_text(record::Gap gap) {
     switch (gap) {
@@ -67,14 +64,18 @@ std::string name_of(const Rank& rank, const RecordedScope* scope) {
     return !scope->name.empty() ? printable(scope->name) : is_communicator ? "(unnamed)" : "(a window)";
 }
 
+std::string quoted_name_of(const Rank& rank, const RecordedScope& scope) {
+    const std::string name = name_of(rank, &scope);
+    return name.starts_with("MPI_COMM_") || name.starts_with('(') ? name : '"' + name + '"';
+}
+
 Statement describe(const Job& job, const Parting& parting) {
     constexpr size_t most_sides = 4;
     constexpr std::array aspects = {"made another call", "gave another root", "gave another operator",
                                     "gave another size", "called from another place"};
     const std::vector<Node> odd = parting.odd_ranks();
     const bool has_majority = !std::ranges::binary_search(odd, parting.sides.back().nodes.front());
-    std::string scope = name_of(*job.at(parting.member), parting.scope);
-    scope = scope.starts_with("MPI_COMM_") || scope.starts_with('(') ? scope : '"' + scope + '"';
+    const std::string scope = quoted_name_of(*job.at(parting.member), *parting.scope);
     const std::string who = rank_phrase(job, odd);
     const std::string which = fmt::format("collective {} on {}", parting.order + 1, scope);
 

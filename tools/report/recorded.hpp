@@ -13,6 +13,9 @@ std::string operator_text(uint8_t op);
 std::string argument_text(int32_t peer_or_tag);
 /// By the library's name for it, if that is known. `scope` is null if it has been freed.
 std::string name_of(const Rank& rank, const RecordedScope* scope);
+std::string quoted_name_of(const Rank& rank, const RecordedScope& scope);
+/// Such as "rank 2 called MPI_Bcast (root 1, 4 bytes) at solve.c:18".
+std::string side_text(const Job& job, const Parting::Side& side);
 
 inline std::span<const RecordedCall> last_calls(const RecordedThread& thread, const Style& style) {
     return std::span(thread.calls).last(std::min(thread.calls.size(), style.history));

@@ -58,10 +58,12 @@ public:
         return find(without_receiver_, {sender, key, tag});
     }
 
-    /// A number that is right for one communicator stands for another process in the next.
-    const Entry* by_same_numbers(Node receiver, Node sender, const Envelope& wanted) const {
-        const Entry* entry = find(by_source_number_, {receiver, wanted.peer, wanted.tag});
-        return entry != nullptr ? entry : find(by_destination_number_, {sender, wanted.comm->rank, wanted.tag});
+    // A number that is right for one communicator stands for another process in the next.
+    const Entry* to_same_number(Node sender, const Envelope& wanted) const {
+        return find(by_destination_number_, {sender, wanted.comm->rank, wanted.tag});
+    }
+    const Entry* from_same_number(Node receiver, const Envelope& wanted) const {
+        return find(by_source_number_, {receiver, wanted.peer, wanted.tag});
     }
 
     /// If several ranks have sent it the same thing, it is collecting from them in turn, and only one is late.
@@ -83,12 +85,12 @@ private:
             for (const int32_t tag : {entry.tag, any})
                 without_communicator_.try_emplace({entry.receiver, sender, tag}, entry);
             without_receiver_.try_emplace({sender, entry.key, entry.tag}, entry);
+            by_destination_number_.try_emplace({sender, entry.destination, entry.tag}, entry);
         }
         without_receiver_.try_emplace({entry.sender, entry.key, any}, entry);
-        for (const int32_t tag : {entry.tag, any}) {
+        by_destination_number_.try_emplace({entry.sender, entry.destination, any}, entry);
+        for (const int32_t tag : {entry.tag, any})
             by_source_number_.try_emplace({entry.receiver, entry.source, tag}, entry);
-            by_destination_number_.try_emplace({entry.sender, entry.destination, tag}, entry);
-        }
         without_sender_.try_emplace({entry.receiver, entry.key, entry.tag}, entry);
         senders_[{entry.receiver, entry.key, entry.tag}].insert(entry.sender);
     }
@@ -118,23 +120,29 @@ public:
         if (const auto* message = messages_.on_any_communicator(receiver, sender, tag);
             message != nullptr && message->key != key)
             return add({Difference::communicator, receive, *message});
-        if (const auto* message = messages_.with_any_tag(receiver, sender, key);
-            message != nullptr && tag != any && message->tag != tag)
-            return add({Difference::tag, receive, *message});
+        const auto* other_tag = tag != any ? messages_.with_any_tag(receiver, sender, key) : nullptr;
+        if (other_tag != nullptr && other_tag->tag != tag && sender != any)
+            return add({Difference::tag, receive, *other_tag});
         if (const auto* message = messages_.to_any_rank(sender, key, tag);
             wait != nullptr && message != nullptr && message->receiver != receiver && message->sender != receiver)
             return add({Difference::peer, receive, *message});
+        // What the awaited rank has sent says more than what a third has.
+        if (const auto* message = messages_.to_same_number(sender, envelope);
+            wait != nullptr && message != nullptr && message->key != key && message->sender != receiver)
+            return add({Difference::numbering, receive, *message});
         if (const auto* message = messages_.from_only_one_rank(receiver, key, tag);
             is_exact && message != nullptr && message->sender != sender)
             return add({Difference::peer, receive, *message});
-        if (const auto* message = messages_.by_same_numbers(receiver, sender, envelope);
+        if (const auto* message = messages_.from_same_number(receiver, envelope);
             wait != nullptr && message != nullptr && message->key != key)
             return add({Difference::numbering, receive, *message});
+        if (other_tag != nullptr && other_tag->tag != tag)
+            return add({Difference::tag, receive, *other_tag});
     }
 
     std::vector<Finding> findings() const {
         std::vector<Finding> findings;
-        for (const auto& [difference, misses] : found_)
+        for (const auto& [order, misses] : found_)
             for (const NearMiss& miss : misses)
                 if (findings.size() < most_findings)
                     findings.push_back({ranks_of(miss), miss});
@@ -149,14 +157,19 @@ private:
     }
 
     void add(const NearMiss& miss) {
-        if (pairs_.emplace(miss.difference, ranks_of(miss)).second && found_[miss.difference].size() < most_findings)
-            found_[miss.difference].push_back(miss);
+        // With a wildcard for one part, whatever has come early differs in the other, so that is the weakest sign.
+        const Envelope& wanted = miss.receive.envelope;
+        const bool is_weak = (miss.difference == Difference::tag && wanted.peer == any) ||
+                             (miss.difference == Difference::peer && wanted.tag == any);
+        std::vector<NearMiss>& alike = found_[{is_weak, miss.difference}];
+        if (pairs_.emplace(miss.difference, ranks_of(miss)).second && alike.size() < most_findings)
+            alike.push_back(miss);
     }
 
     const Job& job_;
     UnreceivedMessages messages_;
     std::set<std::pair<Difference, std::vector<Node>>> pairs_;
-    std::map<Difference, std::vector<NearMiss>> found_;
+    std::map<std::pair<bool, Difference>, std::vector<NearMiss>> found_;  ///< in the order of reporting
 };
 
 /// The receives that were posted ahead, and that a blocked send may be meant for.
