@@ -23,6 +23,7 @@ struct Event {
         received,
         joined,  ///< it has started a collective
         left,    ///< it has seen one finish
+        lost,    ///< a message on `scope` has been taken, or taken back, with no event
         // `bytes` of text fill the events after these.
         name,   ///< of `scope`
         module  ///< the path of what is loaded from `start` to `end`, with the bias in `caller`

@@ -191,6 +191,12 @@ def test_the_first_collective_at_which_ranks_parted(build, scenario):
         text_with(job, r"\A.*\n\nCollective mismatch: " + PARTINGS[scenario])
 
 
+def test_a_usual_call_is_not_taken_for_one_on_the_wrong_communicator():
+    with Job(DEBIAN, "recorded/partings.c", "other_communicator_in_a_loop", env=RECORDER) as job:
+        document = watched(job, ("deadlock", "collective_mismatch", [2, 3]))
+    assert not any(" gave " in each["text"] for each in document["findings"])
+
+
 def test_lines_that_differ_by_rank_are_no_mistake():
     with Job(DEBIAN, "recorded/partings.c", "rotating_root", env=RECORDER) as job:
         document = look_until(lambda: report(job.pid), lambda each: each["verdict"] == "likely_deadlock")

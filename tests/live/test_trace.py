@@ -143,3 +143,19 @@ def test_open_mpi_takes_the_recorder_to_other_hosts(cluster, build):
     options = [*over_ssh(build, cluster.start_sshd(), "head:1,n1:2,n2:1"), "-x", "FIXTURE_SECONDS=100"]
     _, folder = launch(cluster, build, *options, under=[MQDUMP, "run", "--trace", "trace.txt", "--"])
     assert len(pids_in(folder)) == len(list(folder.glob("trace.txt.parts-*/*"))) == 4
+
+
+def test_a_freed_receive_shifts_no_arrow_and_a_nested_call_counts_once():
+    under = [MQDUMP, "run", "--trace", "calls.json", "--"]
+    with Job(DEBIAN, "recorded/lost.c", ranks=2, under=under) as job:
+        assert job.process.wait(60) == 0
+        events = json.loads((job.folder / "calls.json").read_text())["traceEvents"]
+        summary = job.output
+    starts = {event["ts"] for event in events if event["ph"] == "s"}
+    assert [event["args"]["tag"] for event in events if event.get("name") == "MPI_Isend" and event["ts"] in starts] == [
+        2
+    ]
+    assert "no receive is known for 3 messages" in summary
+    outermost = sum(event["dur"] for event in events if event["ph"] == "X" and event["name"] != "MPI_Barrier") / 1e6
+    number, unit = re.search(r"MPI took ([\d.]+) (m?s)", summary).groups()
+    assert float(number) / (1000 if unit == "ms" else 1) == pytest.approx(outermost, abs=0.02)

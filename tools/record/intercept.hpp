@@ -38,7 +38,7 @@ public:
         const int result = act();
         // Nothing says how far a call has got that fails.
         if (result != 0 && scope_ != nullptr && has('T'))
-            scope_->is_uncounted = true;
+            lose_count(*scope_);
         if (result != 0 && scope_ != nullptr && row.is_collective() && !has('h') && !has('F'))
             scope_->identity = 0;
         using enum ActiveCall::Outcome;

@@ -5,6 +5,9 @@
 #include <span>
 #include <utility>
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "mqdump/record_format.hpp"
 
 namespace mqdump::record {
@@ -19,6 +22,10 @@ T* pointer(Word word) {
 
 inline Word word(const void* address) {
     return reinterpret_cast<Word>(address);
+}
+
+inline int32_t thread_id() {
+    return static_cast<int32_t>(syscall(SYS_gettid));
 }
 
 template <class... Arguments>

@@ -21,7 +21,7 @@ Request* find_request(Word handle) {
 
 void give_up_counting(const Request& request) {
     if (Scope* scope = find_scope(request.scope))
-        scope->is_uncounted = true;
+        lose_count(*scope);
 }
 
 void finish(const Request& request, Word status) {
@@ -45,6 +45,12 @@ void finish(const Request& request, Word status) {
 }
 
 }  // namespace
+
+void lose_count(Scope& scope) {
+    scope.is_uncounted = true;
+    if (trace::is_on)
+        trace::add_effect(trace::Event::Type::lost, scope, nobody, 0, unknown, 0);
+}
 
 Channel* add_channel(Scope& scope, uint64_t key, int32_t tag) {
     scope.has_channels = true;

@@ -8,6 +8,9 @@ namespace mqdump::record {
 
 enum class Direction : uint8_t { received, sent };
 
+/// For when a message may be sent or received unseen.
+[[gnu::cold]] void lose_count(Scope& scope);
+
 /// Null, with the scope marked, if there is no room.
 [[gnu::cold]] Channel* add_channel(Scope& scope, uint64_t key, int32_t tag);
 

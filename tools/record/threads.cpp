@@ -57,7 +57,7 @@ Thread& adopt_thread() {
     }
     for (Thread& thread : std::span(memory.threads).subspan(unused % memory.threads.size()))
         if (uint32_t is_taken = 0; std::atomic_ref(thread.is_taken).compare_exchange_strong(is_taken, 1)) {
-            thread.id = gettid();
+            thread.id = thread_id();
             thread.call_count = 0;
             pthread_setspecific(on_exit, &thread);
             return *(self.record = &thread);

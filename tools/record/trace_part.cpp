@@ -83,7 +83,7 @@ bool take_block() {
     }
     --writer.spare_blocks;
     writer.next = std::exchange(writer.end, writer.end + events_per_block);
-    *writer.next++ = {.tag = gettid(), .type = Event::Type::thread};
+    *writer.next++ = {.tag = record::thread_id(), .type = Event::Type::thread};
     return true;
 }
 

@@ -147,9 +147,10 @@ public:
 
     Statement operator()(const MisplacedCollective& misplaced) const {
         const Rank& caller = *job_.at(misplaced.caller);
-        Statement statement = with(
-            misplaced.waits, {"collective_mismatch", fmt::format("Collective mismatch: {} gave another communicator",
-                                                                 rank_phrase(job_, misplaced.caller))});
+        Statement statement =
+            with(misplaced.waits, {"collective_mismatch",
+                                   fmt::format("Collective mismatch: {} gave {}", rank_phrase(job_, ranks_),
+                                               agreeing(ranks_, "another communicator", "different communicators"))});
         statement.details.push_back(
             fmt::format("{} on {}, where no other member has",
                         side_text(job_, {{misplaced.caller}, caller.record.get(), misplaced.collective}),

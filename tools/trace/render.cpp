@@ -61,9 +61,8 @@ std::vector<std::string> notes_on(const Trace& trace) {
                std::get<0>(entry).peer >= 0 && !std::get<1>(entry);
     };
     if (const auto count = std::ranges::count_if(std::views::zip(trace.calls, has_arrow), lacks_arrow); count > 0)
-        notes.push_back(
-            fmt::format("no receive is known for {}: none finished, or the recorder had no room to follow it",
-                        counted(static_cast<size_t>(count), "message")));
+        notes.push_back(fmt::format("no receive is known for {}: none finished, or the recorder could not follow it",
+                                    counted(static_cast<size_t>(count), "message")));
     return notes;
 }
 
@@ -212,6 +211,14 @@ std::string render_summary(const Trace& trace, const Style& style) {
         by_place[{call.place, call.function}].add({call.times, call.bytes, call.end - call.start, call.late});
         end = std::max(end, call.end);
     }
+    // A call from a callback lies within another.
+    int64_t time_in_mpi = 0;
+    for (const Track& track : trace.tracks)
+        for (int64_t covered = 0; const CallIndex each : track.calls) {
+            const Call& call = trace.calls[each];
+            time_in_mpi += std::max(call.end, covered) - std::max(call.start, covered);
+            covered = std::max(call.end, covered);
+        }
     std::map<std::pair<std::string, std::string>, Sum> by_line;
     Sum all;
     for (const auto& [key, sum] : by_place) {
@@ -239,7 +246,7 @@ std::string render_summary(const Trace& trace, const Style& style) {
     std::string text =
         fmt::format("Traced {} and {} of {} over {}. Summed over ranks, MPI took {}.\n\n{}", counted(all.calls, "call"),
                     counted(trace.arrows.size(), "message"), counted(trace.processes.size(), "rank"),
-                    duration_text(end), duration_text(all.time), render_table(rows, style));
+                    duration_text(end), duration_text(time_in_mpi), render_table(rows, style));
     for (const std::string& note : notes_on(trace))
         text += "Note: " + note + '\n';
     return text;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstring>
 #include <ranges>
+#include <set>
 
 #include "base/error.hpp"
 #include "elf/binary.hpp"
@@ -57,6 +58,8 @@ public:
         if (is_new)
             trace_.hosts.push_back(host);
         trace_.processes.push_back({job, entry->second.first, part.head});
+        if (part.head.gap != record::Gap::none)
+            lost_counts_.emplace(job, 0, part.head.rank);
         epoch_ = entry->second.second;
         written_ = fs::last_write_time(part.path);
         modules_.clear();
@@ -73,6 +76,11 @@ public:
     /// The messages of one envelope are received in the order in which they are sent and their receives are posted.
     void match() {
         for (auto& [envelope, channel] : channels_) {
+            // One message that is missing at either end would shift all the later ones.
+            const auto& [job, scope, sender, receiver, tag] = envelope;
+            if (channel.sends.size() != channel.receives.size() &&
+                (has_lost_count(job, scope, sender) || has_lost_count(job, scope, receiver)))
+                continue;
             const auto start_of = [&](CallIndex call) { return trace_.calls[call].start; };
             if (!std::ranges::is_sorted(channel.sends, {}, start_of))
                 std::ranges::stable_sort(channel.sends, {}, start_of);
@@ -99,6 +107,10 @@ private:
         std::vector<CallIndex> sends;
         std::vector<std::pair<uint64_t, CallIndex>> receives;  ///< by their order of posting
     };
+
+    bool has_lost_count(uint32_t job, uint64_t scope, int32_t rank) const {
+        return lost_counts_.contains({job, scope, rank}) || lost_counts_.contains({job, 0, rank});
+    }
 
     uint32_t process() const { return static_cast<uint32_t>(trace_.processes.size() - 1); }
 
@@ -157,6 +169,8 @@ private:
             channels_[{job, event.scope, head.rank, event.peer, event.tag}].sends.push_back(call);
         } else if (event.type == Type::received) {
             channels_[{job, event.scope, event.peer, head.rank, event.tag}].receives.emplace_back(event.order, call);
+        } else if (event.type == Type::lost) {
+            lost_counts_.emplace(job, event.scope, head.rank);
         } else if (event.type == Type::joined || event.type == Type::left) {
             Meeting& meeting = meetings_[{job, event.scope, event.order}];
             if (event.type == Type::joined)
@@ -200,6 +214,7 @@ private:
     /// By job, scope, sender, receiver and tag.
     std::map<std::tuple<uint32_t, uint64_t, int32_t, int32_t, int32_t>, Channel> channels_;
     std::map<std::tuple<uint32_t, uint64_t, uint64_t>, Meeting> meetings_;  ///< by job, scope and order
+    std::set<std::tuple<uint32_t, uint64_t, int32_t>> lost_counts_;         ///< by job, scope or 0 for all, and rank
 
     // Of the part that is being read.
     int64_t epoch_ = 0;

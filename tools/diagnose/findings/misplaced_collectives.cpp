@@ -47,9 +47,20 @@ bool is_alike(const RecordedCollective& a, const RecordedCollective& b) {
     return a.function == b.function && a.op == b.op && agree(a.root, b.root) && agree(a.bytes, b.bytes);
 }
 
-/// `present` are those that have made the awaited call, ascending.
+/// Whether this line has been used on this communicator before, as it is in each turn of a loop.
+bool is_usual(const Record& record, const RecordedScope& scope, uint64_t order) {
+    const RecordedCollective& call = *record.collective(scope, order);
+    return std::ranges::any_of(std::views::iota(scope.first_logged(), order), [&](uint64_t earlier) {
+        const RecordedCollective& other = *record.collective(scope, earlier);
+        return is_alike(other, call) && record.place_key(other.place) == record.place_key(call.place);
+    });
+}
+
+using PlaceKey = std::pair<uint64_t, std::string_view>;
+
+/// `present` are those that have made the awaited call, ascending, and all at `place`.
 std::optional<Finding> lone_call_of(const Job& job, const Member& absent, const RecordedCollective& awaited,
-                                    const std::vector<Node>& present) {
+                                    PlaceKey place, const std::vector<Node>& present) {
     for (const RecordedScope& scope : absent.record->scopes) {
         if (&scope == absent.scope || scope.kind != record::ScopeKind::communicator || scope.collectives == 0)
             continue;
@@ -63,7 +74,8 @@ std::optional<Finding> lone_call_of(const Job& job, const Member& absent, const 
         }
         // If the others have made neither call, this one may only be early.
         const RecordedCollective* call = absent.record->collective(scope, order);
-        if (call == nullptr || !is_alike(*call, awaited) || elsewhere == 0 || 2 * elsewhere < others.size())
+        if (call == nullptr || !is_alike(*call, awaited) || elsewhere == 0 || 2 * elsewhere < others.size() ||
+            absent.record->place_key(call->place) != place || is_usual(*absent.record, scope, order))
             continue;
         std::vector<Node> ranks = {absent.node};
         // One against one, either may be wrong.
@@ -87,15 +99,19 @@ std::optional<Finding> explain(const Judgement& judgement, const Wait& wait) {
             continue;
         std::vector<Node> present;
         std::vector<Member> absent;
-        for (const Member& member : members_of(job, wait.node, *scope))
+        std::set<PlaceKey> places;
+        for (const Member& member : members_of(job, wait.node, *scope)) {
             member.scope->collectives > order ? present.push_back(member.node) : absent.push_back(member);
-        if (absent.size() > present.size())
+            if (const RecordedCollective* theirs = member.record->collective(*member.scope, order))
+                places.insert(member.record->place_key(theirs->place));
+        }
+        if (absent.size() > present.size() || places.size() != 1)
             continue;
         std::ranges::sort(present);
         // Each takes a pass over the members of all its communicators.
         constexpr size_t most_tried = 4;
         for (const Member& member : absent | std::views::take(most_tried))
-            if (auto finding = lone_call_of(job, member, *awaited, present)) {
+            if (auto finding = lone_call_of(job, member, *awaited, *places.begin(), present)) {
                 std::get<MisplacedCollective>(finding->facts).waits = summarise(judgement, {&wait});
                 return finding;
             }
