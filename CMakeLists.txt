@@ -5,6 +5,7 @@ project(mqdump VERSION 0.3.0 LANGUAGES C CXX
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
 option(MQDUMP_FUZZ "Build the fuzzers; needs clang" OFF)
 option(MQDUMP_WERROR "Treat warnings as errors" OFF)
+option(MQDUMP_OWN_FMT "Compile fmt in, since its library would bring a C++ runtime into gdb" OFF)
 set(MQDUMP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -1,4 +1,4 @@
-add_folder(base USES fmt::fmt Threads::Threads PRIVATELY_USES PkgConfig::zstd)
+add_folder(base USES $<IF:$<BOOL:${MQDUMP_OWN_FMT}>,fmt::fmt-header-only,fmt::fmt> Threads::Threads PRIVATELY_USES PkgConfig::zstd)
 add_folder(records USES harness_base nlohmann_json::nlohmann_json)
 add_folder(arch USES harness_base)
 add_folder(family USES harness_records)

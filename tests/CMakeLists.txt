@@ -30,7 +30,7 @@ add_test_program(refresh-benchmark bench/refresh.cpp)
 target_link_libraries(refresh-benchmark PRIVATE benchmark::benchmark)
 
 # Without MQDUMP_FUZZ these only run the files that they are given, so that every build checks that they compile.
-foreach(name IN ITEMS core layout memory snapshot)
+foreach(name IN ITEMS core layout memory python record snapshot trace)
     add_test_program(fuzz-${name} fuzz/${name}.cpp $<$<NOT:$<BOOL:${MQDUMP_FUZZ}>>:fuzz/run_files.cpp>)
     target_link_options(fuzz-${name} PRIVATE $<$<BOOL:${MQDUMP_FUZZ}>:-fsanitize=fuzzer>)
 endforeach()

@@ -1,9 +1,14 @@
 # The HTML report carries its page and script inside it.
-foreach(part IN ITEMS html js)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/page.${part})
+set(page_script "")
+foreach(part IN ITEMS data.js operations.js graph.js matrix.js page.js page.html)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/page/${part})
+    file(READ report/page/${part} text)
+    if(part MATCHES js$)
+        string(APPEND page_script "${text}")
+    else()
+        set(page_html "${text}")
+    endif()
 endforeach()
-file(READ report/page.html page_html)
-file(READ report/page.js page_script)
 configure_file(report/page_source.hpp.in page_source.hpp @ONLY)
 
 # Diagnosis and reports work from records alone, and are shared by the command and gdb.
@@ -30,20 +35,23 @@ add_library(mqdump-gdb MODULE)
 target_link_libraries(mqdump-gdb PRIVATE tools_gdb)
 target_link_options(mqdump-gdb PRIVATE -Wl,--gc-sections -Wl,--exclude-libs,ALL)
 set_target_properties(mqdump-gdb PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${private_libraries}")
-configure_file(gdb/mqdump.py "${PROJECT_BINARY_DIR}/share/mqdump/gdb/mqdump.py" COPYONLY)
+foreach(script IN ITEMS mqdump.py mqdump_answers.py)
+    configure_file(gdb/${script} "${PROJECT_BINARY_DIR}/share/mqdump/gdb/${script}" COPYONLY)
+endforeach()
 configure_file(cli/mqdump-use-plugin "${PROJECT_BINARY_DIR}/bin/mqdump-use-plugin" COPYONLY)
 
 # The probe loads libraries that may need a newer C++ runtime than ours, so it brings its own and shows none of it.
 file(GLOB_RECURSE probe_sources CONFIGURE_DEPENDS learn/probe/*.cpp)
 add_executable(mqdump-probe ${probe_sources})
 use_headers(mqdump-probe dll/layout dll/openmpi dll/transports dll/ucx harness/arch harness/base harness/records harness/stack tools/learn)
-target_link_libraries(mqdump-probe PRIVATE mqdump_options)
+# Before glibc 2.34, threads and timers have libraries of their own.
+target_link_libraries(mqdump-probe PRIVATE mqdump_options Threads::Threads rt)
 target_link_options(mqdump-probe PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL -Wl,--gc-sections
     -Wl,--as-needed -Wl,-z,now -Wl,--export-dynamic-symbol=sched_yield -Wl,--export-dynamic-symbol=fopen)
 set_target_properties(mqdump-probe PROPERTIES UNSANITIZED ON RUNTIME_OUTPUT_DIRECTORY "${private_libraries}")
 
 # The recorder is loaded into every process of a job, so it needs only the C library.
-add_folder(record TYPE MODULE)
+add_folder(record TYPE MODULE PRIVATELY_USES Threads::Threads)
 target_compile_options(tools_record PRIVATE -O2 -fno-exceptions -fno-rtti -fno-tree-vectorize)
 target_link_options(tools_record PRIVATE -Wl,-z,defs -Wl,-z,now -Wl,-Bsymbolic-functions -Wl,--gc-sections -Wl,--as-needed)
 set_target_properties(tools_record PROPERTIES UNSANITIZED ON LINKER_LANGUAGE C OUTPUT_NAME mqdump-record
@@ -52,4 +60,4 @@ set_target_properties(tools_record PROPERTIES UNSANITIZED ON LINKER_LANGUAGE C O
 install(TARGETS mqdump RUNTIME DESTINATION bin)
 install(PROGRAMS cli/mqdump-use-plugin DESTINATION bin)
 install(TARGETS mqdump-probe mqdump-gdb tools_record RUNTIME DESTINATION lib/mqdump LIBRARY DESTINATION lib/mqdump)
-install(FILES gdb/mqdump.py DESTINATION share/mqdump/gdb)
+install(FILES gdb/mqdump.py gdb/mqdump_answers.py DESTINATION share/mqdump/gdb)

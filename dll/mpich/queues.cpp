@@ -60,7 +60,6 @@ bool describes_objects(const Layout& layout) {
 Queues::Queues(const Reader& reader, std::span<const Step> transports) {
     Scan scan(reader);
     run_steps(scan, transports);
-    take_operations(scan);
     scan.attempt([&] { windows_.read(scan, scan.communicators); });
 
     const Arrivals arrivals = arrivals_on_paths_in_use(scan);
@@ -74,6 +73,7 @@ Queues::Queues(const Reader& reader, std::span<const Step> transports) {
     if (scan.layout.has(Field::job_name, Field::job_name_member))
         Scan::if_readable([&] { job_name_ = job_name(scan); });
 
+    take_operations(scan);
     communicators_ = std::move(scan.communicators.all());
     for (Communicator& comm : communicators_)
         comm.id = shared_id(comm);
@@ -89,7 +89,8 @@ void Queues::take_operations(Scan& scan) {
     const bool in_nonblocking_collective = std::ranges::any_of(scan.operations, is_whole_collective);
 
     operations_.reserve(scan.operations.size());
-    for (KeptOperation operation : scan.operations) {
+    for (; !scan.operations.empty(); scan.operations.pop_front()) {
+        KeptOperation& operation = scan.operations.front();
         if (operation.is_hidden)
             continue;
         const Communicator& comm = scan.communicators.all()[static_cast<size_t>(operation.communicator)];

@@ -1,6 +1,8 @@
 #include "view/view.hpp"
 
+#include <algorithm>
 #include <charconv>
+#include <utility>
 
 namespace mqdump::dll {
 namespace {
@@ -42,9 +44,19 @@ void check_operation(const mqdump_operation& operation, const Communicator& comm
 }
 
 void View::publish(const std::optional<Damage>& damage) {
-    std::ranges::stable_sort(operations_, {}, [](const mqdump_operation& operation) {
+    const auto place_of = [](const mqdump_operation& operation) {
         return std::tuple(operation.communicator, operation.queue, operation.order);
-    });
+    };
+    // A flood is one long run that is in order, and a sort of it would take time and memory for nothing.
+    constexpr size_t most_runs = 16;
+    auto sorted_end = std::ranges::is_sorted_until(operations_, {}, place_of);
+    for (size_t run = 1; sorted_end != operations_.end(); ++run) {
+        const auto end = run < most_runs ? std::ranges::is_sorted_until(sorted_end, operations_.end(), {}, place_of)
+                                         : operations_.end();
+        if (run >= most_runs)
+            std::ranges::stable_sort(sorted_end, end, {}, place_of);
+        std::ranges::inplace_merge(operations_.begin(), std::exchange(sorted_end, end), end, {}, place_of);
+    }
     for (size_t i = 0; i < operations_.size(); ++i) {
         mqdump_operation& operation = operations_[i];
         const Communicator& comm = communicators_[static_cast<size_t>(operation.communicator)];

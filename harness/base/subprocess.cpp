@@ -35,7 +35,7 @@ struct Pipe {
     File writing;
 };
 
-/// The program's standard input: a file that holds all of it, or a socket whose other end goes to `ours`.
+/// The program's standard input: an empty file, or a socket whose other end goes to `ours`.
 File input_for(const Command& command, File& ours) {
     if (int ends[2]; command.keeps_input_open) {
         // Unlike a pipe, a socket can be written to without the risk of SIGPIPE.
@@ -43,8 +43,7 @@ File input_for(const Command& command, File& ours) {
             ours = File(ends[0]);
             return File(ends[1]);
         }
-    } else if (File input(memfd_create("input", MFD_CLOEXEC)); input && input.write(command.input)) {
-        lseek(input.descriptor(), 0, SEEK_SET);
+    } else if (File input(memfd_create("input", MFD_CLOEXEC)); input) {
         return input;
     }
     throw Error("cannot prepare input for {}: {}", printable(command.words[0]), std::strerror(errno));

@@ -13,11 +13,10 @@ struct Command {
     std::vector<std::string> words;
     std::optional<Environment> environment{};  ///< ours, unless set
     std::optional<Owner> user{};
-    std::string input{};
     std::vector<int> inherited{};  ///< descriptors that stay open in it
     std::string folder{};
     bool isolated = false;          ///< see isolate_self; needs `user`
-    bool keeps_input_open = false;  ///< for Child::send, in place of `input`
+    bool keeps_input_open = false;  ///< for Child::send; otherwise its input is empty
 };
 
 /// A helper program in a session of its own, whose output we read. It does not outlive this object, or the

@@ -98,9 +98,7 @@ const Family& mpich_family() {
         .build = {.version_strings = {"MPII_Version_string", "MPIR_Version_string"},
                   .device_strings = {"MPII_Version_device", "MPIR_Version_device"},
                   .request_types = {"MPIR_Request", "MPID_Request"},
-                  .debugger_list = "MPIR_Sendq_head",
-                  .debugger_list_advice = "needed only for peers and tags on some libfabric providers; configure MPICH "
-                                          "4.0.3 or later with --enable-debuginfo"},
+                  .debugger_list = "MPIR_Sendq_head"},
         .handles = {.size = sizeof(uint32_t),
                     .null_request = [](Target& /*process*/) { return MpiHandle{mpi_request_null}; },
                     .is_communicator = is_handle_of<Handle::communicator>,

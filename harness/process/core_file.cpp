@@ -49,7 +49,11 @@ File unpacked(const File& packed) {
     std::string head;
     decompress_stream(packed, [&](std::string_view piece) { return head.append(piece).size() < largest_head; });
     check_header(head);
-    const uint64_t size = declared_size(parse_head(head).segments);
+    // A count of segments that does not fit the header is among the section headers, which come last.
+    constexpr uint64_t largest_sections = 128 << 20;
+    const auto header = load<Elf64_Ehdr>(head);
+    const uint64_t size = header.e_phnum == PN_XNUM ? std::min(header.e_shoff, largest_unpacked) + largest_sections
+                                                    : declared_size(parse_head(head).segments);
     if (size > largest_unpacked)
         throw Error("it unpacks to more than the limit of {} GiB; unpack it with 'zstd -d'", largest_unpacked >> 30);
 

@@ -1,5 +1,7 @@
 // Fills in what a rank does not keep of its own operations, from its peers' entries and from its blocked calls.
 
+#include <set>
+
 #include "records/call_kind.hpp"
 #include "records/job.hpp"
 
@@ -179,9 +181,28 @@ void settle_ownership(Rank& rank) {
         operation.flags &= ~mqdump_flag_maybe_collective;
 }
 
+/// A file's own communicator shows only while some member is in a call on it.
+void find_purposes(const Job& job, std::span<Rank> ranks) {
+    std::set<CommKey> of_files;
+    for (Rank& rank : ranks) {
+        for (const Window& window : rank.windows)
+            rank.communicators[static_cast<size_t>(window.communicator)].purpose = Purpose::window;
+        for (const Thread& thread : rank.threads)
+            if (const auto& call = thread.call; call && call->arguments.communicator &&
+                                                call->name.starts_with("MPI_File") && call->name != "MPI_File_open")
+                if (const Communicator* comm = rank.find_communicator(*call->arguments.communicator))
+                    of_files.insert(job.key_of(rank, *comm));
+    }
+    for (Rank& rank : of_files.empty() ? std::span<Rank>() : ranks)
+        for (Communicator& comm : rank.communicators)
+            if (of_files.contains(job.key_of(rank, comm)))
+                comm.purpose = Purpose::file;
+}
+
 }  // namespace
 
 void complete_operations(const Job& job, std::span<Rank> ranks) {
+    find_purposes(job, ranks);
     add_sends_on_stacks(job, ranks);
     const SendsByAddress sends(job, ranks);
     for (const Rank& rank : ranks)

@@ -51,8 +51,7 @@ struct Family {
         Names version_strings;
         Names device_strings;
         Names request_types;
-        const char* debugger_list;         ///< a variable that only a build for debuggers has; may be null
-        const char* debugger_list_advice;  ///< for one that lacks it
+        const char* debugger_list;  ///< a variable that only a build for debuggers has; may be null
     } build;
 
     struct Handles {

@@ -21,8 +21,9 @@ std::string origin_of(const Rank& rank) {
 
 }  // namespace
 
-Job::Job(std::vector<Rank> ranks, Coverage coverage, std::vector<std::string> problems)
-    : ranks_(std::move(ranks)), problems_(std::move(problems)) {
+Job::Job(std::vector<Rank> ranks, Coverage coverage, std::vector<std::string> problems,
+         std::optional<Provenance> provenance)
+    : ranks_(std::move(ranks)), problems_(std::move(problems)), provenance_(std::move(provenance)) {
     separate_singletons(coverage);
     number_ranks();
     find_ranks_outlived_by_wrappers();

@@ -25,12 +25,18 @@ enum class Coverage : uint8_t {
     whole  ///< every rank that still exists was found, so one that is missing has gone
 };
 
+/// What a snapshot says of itself. Those of earlier releases say nothing.
+struct Provenance {
+    int64_t time = 0;     ///< in seconds since 1970; 0 if unknown
+    std::string library;  ///< such as "MPICH 4.0.2 (/usr/lib/libmpich.so.12)"
+};
+
 /// The ranks of one look, checked to be of one job, and completed from each other.
 class Job {
 public:
     /// Throws Error for ranks of different jobs, or one given twice.
-    explicit Job(std::vector<Rank> ranks, Coverage coverage = Coverage::partial,
-                 std::vector<std::string> problems = {});
+    explicit Job(std::vector<Rank> ranks, Coverage coverage = Coverage::partial, std::vector<std::string> problems = {},
+                 std::optional<Provenance> provenance = {});
 
     Job(Job&&) = default;
     Job& operator=(Job&&) = default;
@@ -39,6 +45,8 @@ public:
     const std::vector<Rank>& ranks() const { return ranks_; }
     /// With hosts, files and processes that are not among the ranks.
     const std::vector<std::string>& problems() const { return problems_; }
+    /// None unless it was read from snapshots.
+    const std::optional<Provenance>& provenance() const { return provenance_; }
     /// Throws Error with the reason if not one rank has queues or a call to show.
     void require_readable() const;
     /// Whether a launcher has started its processes as one job, and MPI has made each a world of its own.
@@ -80,6 +88,7 @@ private:
 
     std::vector<Rank> ranks_;
     std::vector<std::string> problems_;
+    std::optional<Provenance> provenance_;
     bool is_of_singletons_ = false;
     std::map<int32_t, World> worlds_;
     std::vector<const Rank*> by_node_;

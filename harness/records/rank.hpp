@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/name.hpp"
 #include "mqdump/group.hpp"
 #include "records/thread.hpp"
 
@@ -26,6 +27,8 @@ constexpr int32_t thread_multiple = 3;
 
 enum class Queue : uint8_t { sends, receives, unexpected };
 enum class State : uint8_t { pending, matched, complete, cancelled, inactive, handshake, probing };
+/// What the library has made a communicator for.
+enum class Purpose : uint8_t { unstated, window, file };
 enum class Role : uint8_t { user, internal, orphan };
 /// The path of the transport that holds an operation. mqd_extension.h says what each means.
 enum class Path : uint8_t { self, host, network, none };
@@ -49,6 +52,7 @@ struct Communicator {
     std::optional<int32_t> parent;  ///< index of the communicator that an internal one serves
     Role role = Role::user;
     uint8_t incomplete = 0;
+    Purpose purpose = Purpose::unstated;
     std::shared_ptr<const Group> group;         ///< null if the plug-in does not tell
     std::shared_ptr<const Group> remote_group;  ///< of an intercommunicator
 
@@ -70,8 +74,8 @@ struct Operation {
     int32_t tag = unknown;
     int64_t bytes = unknown;
     int64_t count = unknown;
-    std::string datatype;
-    std::string step;
+    Name datatype;
+    Name step;
     MpiHandle handle = 0;
     uint64_t request = 0;
     uint64_t peer_request = 0;

@@ -1,4 +1,4 @@
-// The records as JSON, for snapshots and for collectors. Snapshots store these names: add to them, never rename.
+// The records as JSON, for snapshots. Snapshots store these names: add to them, never rename.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -20,7 +20,16 @@ struct nlohmann::adl_serializer<std::optional<T>> {
 #define MQDUMP_JSON_READ(member)                                                                                       \
     if (const auto found = json.find(stored_name(#member)); found != json.end())                                       \
         found->get_to(value.member);
+/// A tuple of references to these members, for a form that needs no names.
+#define MQDUMP_MEMBERS(Type, ...)                                                                                      \
+    template <class T>                                                                                                 \
+        requires std::same_as<std::remove_const_t<T>, Type>                                                            \
+    auto members_of(T& value) {                                                                                        \
+        return std::tuple_cat(NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(MQDUMP_MEMBER, __VA_ARGS__)) std::tuple());     \
+    }
+#define MQDUMP_MEMBER(member) std::tie(value.member),
 #define MQDUMP_JSON(Type, ...)                                                                                         \
+    MQDUMP_MEMBERS(Type, __VA_ARGS__)                                                                                  \
     inline void to_json(nlohmann::json& json, const Type& value) {                                                     \
         static const Type defaults{};                                                                                  \
         json = nlohmann::json::object();                                                                               \

@@ -60,7 +60,7 @@ public:
             if (operation.state == State::pending && take_message(rank, scope, request))
                 operation.state = State::matched;
             operation.may_be_complete = !is_counted(rank, scope);
-            operations.push_back(as_library_has_it(rank, std::move(operation)));
+            operations.push_back(as_library_has_it(rank, operation));
         });
     }
 
@@ -78,7 +78,7 @@ public:
                 operation.may_be_complete =
                     !is_counted(rank, scope) || (!signature.is_synchronous() && request.handle != 0);
             }
-            operations.push_back(as_library_has_it(rank, std::move(operation)));
+            operations.push_back(as_library_has_it(rank, operation));
         });
         for (const RecordedScope& scope : rank.record->scopes)
             if (const Communicator* comm = communicator_for(rank, scope); comm != nullptr && is_counted(rank, scope))

@@ -1,4 +1,4 @@
-// A Record as JSON, for snapshots and for collectors. Snapshots store these names: add to them, never rename.
+// A Record as JSON, for snapshots. Snapshots store these names: add to them, never rename.
 #pragma once
 
 #include "base/error.hpp"

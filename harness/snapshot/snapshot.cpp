@@ -10,7 +10,7 @@ namespace mqdump {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recording::Type, size, members)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, pointer_size, big_endian)
-MQDUMP_JSON(RankSnapshot, process, world, phase, problem, layout, threads, record)
+MQDUMP_JSON(RankSnapshot, process, world, phase, problem, layout, threads, record, time, library)
 
 namespace {
 
@@ -19,6 +19,7 @@ constexpr int64_t version = 1;
 constexpr size_t largest_rank = size_t{1} << 30;
 constexpr size_t largest_description = 64 << 20;
 constexpr int deepest_description = 16;
+constexpr int64_t latest_time = int64_t{1} << 37;
 /// Real memory compresses to a few hundredths of its size. A file that expands by far more is a decompression bomb.
 constexpr size_t free_allowance = 256 << 20;
 constexpr size_t largest_ratio = 2000;
@@ -37,7 +38,7 @@ void check_plausible(const RankSnapshot& rank) {
     const auto is_rank = [](int32_t value) { return value == unknown || (value >= 0 && value <= most_ranks); };
     const int pointer_size = rank.recording->described_machine.pointer_size;
     if (!is_rank(rank.process.launcher_rank) || !is_rank(rank.process.launcher_size) || rank.world < 0 ||
-        (pointer_size != 4 && pointer_size != 8) ||
+        rank.time < 0 || rank.time > latest_time || (pointer_size != 4 && pointer_size != 8) ||
         std::ranges::any_of(
             rank.threads,
             [](const Thread& thread) { return (thread.activity == Activity::in_mpi) != thread.call.has_value(); }))

@@ -17,6 +17,8 @@ struct RankSnapshot {
     std::string layout;  ///< the learned layout file that was in use, if any
     std::vector<Thread> threads;
     std::shared_ptr<const Record> record{};
+    int64_t time = 0;  ///< these two are as in a Provenance
+    std::string library{};
     std::shared_ptr<Recording> recording = std::make_shared<Recording>();
 };
 

@@ -17,6 +17,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "live"))
 
 from builds import BUILD, CH3_DEBUGINFO, CONDA, DEBIAN, MVAPICH, OPEN_MPIS, ROOT, STOCK, Build  # noqa: E402
+from cluster import Cluster  # noqa: E402
+from cluster_jobs import launch_with_ssh, once_stuck, report_on  # noqa: E402
 from jobs import (
     LOCAL_LAUNCH,
     LOCAL_ONLY,
@@ -179,6 +181,20 @@ def growth():
     compare("communicators", figures[10000, 50], figures[10000, 500])
 
 
+def flood():
+    with Job(DEBIAN, "states", "flooded", ranks=2, env={"FIXTURE_SECONDS": "900"}) as job:
+        ours, mib = median([MQDUMP, job.pid, "--confirm", "0"])
+        theirs = median(["gcore", "-o", job.folder / "core", job.pids[0]], runs=3)[0]
+        show(
+            "1,000,000 unexpected messages",
+            mqdump_s=ours,
+            mib=mib,
+            gcore_s=theirs,
+            ratio=ours / theirs,
+            held_ms=held_ms(job),
+        )
+
+
 def many_ranks():
     figures = {}
     for ranks in (10000, 100000):
@@ -196,6 +212,27 @@ def many_ranks():
             lines=text.count("\n"),
         )
     compare("synthetic ranks", figures[10000], figures[100000])
+
+
+def million_ranks():
+    with tempfile.TemporaryDirectory() as folder:
+        command = [MQDUMP, *must(BUILD / "bench/synthetic-job", folder, 1_000_000).splitlines()]
+        seconds, mib = median(command, runs=1)
+    show("1,000,000 synthetic ranks", seconds=seconds, mib=mib)
+
+
+def hosts():
+    """It needs root."""
+    with Job(DEBIAN, "hangs", "wrong_tag") as job:
+        text_with(job, "Tag mismatch")
+        here = median([MQDUMP, job.pid], runs=5)[0]
+    with Cluster() as cluster:
+        ssh = cluster.start_sshd()
+        pid, _ = launch_with_ssh(cluster, ssh, "wrong_tag")
+        once_stuck(lambda: report_on(cluster.head, pid))
+        spread = median([*cluster.head.enter, MQDUMP, pid], runs=5)[0]
+        launch = median([*cluster.head.enter, ssh, "n1", "true"], runs=5)[0]
+    show("three hosts", one_host_s=here, three_hosts_s=spread, launch_s=launch, ratio=(spread - launch) / here)
 
 
 def watching():
@@ -268,7 +305,9 @@ def recording():
                 for way, command in ways.items():
                     start = time.perf_counter()
                     output = must(*command, cwd=folder, env=LOCAL_ONLY)
-                    plain, wrapped, memory = map(float, re.search(r"plain (\S+) wrapped (\S+) memory (\d+)", output).groups())
+                    plain, wrapped, memory = map(
+                        float, re.search(r"plain (\S+) wrapped (\S+) memory (\d+)", output).groups()
+                    )
                     samples[way].append((plain, wrapped - plain, wrapped / plain, memory, time.perf_counter() - start))
                     must("sh", "-c", "rm -rf trace.json *_trace", cwd=folder)
         for way, each in samples.items():
@@ -277,7 +316,22 @@ def recording():
             show(f"ping-pong on {build.name}, {way}", **dict(zip(names, medians, strict=True)))
 
 
-BENCHMARKS = (recording, learning, refresh, peers, python, snapshot, large_core, growth, many_ranks, watching, running)
+BENCHMARKS = (
+    recording,
+    learning,
+    refresh,
+    peers,
+    python,
+    snapshot,
+    large_core,
+    growth,
+    flood,
+    many_ranks,
+    million_ranks,
+    hosts,
+    watching,
+    running,
+)
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as cache:

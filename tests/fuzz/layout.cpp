@@ -28,6 +28,6 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     }
     layout.store_in(file);
     snapshot.layout = file.text();
-    test::report_on(replay(test::own_plugin(), snapshot));
+    test::report_on({replay(test::own_plugin(), snapshot)});
     return 0;
 }

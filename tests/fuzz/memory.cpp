@@ -46,7 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         else
             std::memmove(word, subject.words[value % subject.words.size()], 8);
     }
-    test::report_on(replay(test::own_plugin(), subject.snapshot));
+    test::report_on({replay(test::own_plugin(), subject.snapshot)});
     for (; !undo.empty(); undo.pop_back())
         std::memcpy(undo.back().first, &undo.back().second, 8);
     return 0;

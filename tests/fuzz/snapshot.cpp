@@ -6,7 +6,7 @@ using namespace mqdump;
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
     const std::string_view bytes(reinterpret_cast<const char*>(data), size);
-    const auto use = [](const RankSnapshot& snapshot) { test::report_on(replay(test::own_plugin(), snapshot)); };
+    const auto use = [](const RankSnapshot& snapshot) { test::report_on({replay(test::own_plugin(), snapshot)}); };
     if (is_snapshot(bytes))
         decode_snapshot(bytes, use);
     else

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 from builds import CACHE, DEBIAN, EVERY_BUILD
 
-pytest.register_assert_rewrite("jobs", "truth", "cluster", "cluster_jobs", "conditions", "interpreter")
+pytest.register_assert_rewrite("jobs", "truth", "cluster", "cluster_jobs", "conditions", "interpreter", "pictures")
+
+from pictures import browser, page, synthetic, wrong_tag  # noqa: E402, F401
 
 ALL_CORES = sorted(os.sched_getaffinity(0))
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from builds import CH3_DEBUGINFO, CONDA, DEBIAN, ROOT, on
+from builds import CH3_DEBUGINFO, CONDA, DEBIAN, ROOT, Build, on
 from jobs import (
     LOCAL_ONLY,
     PREFIX,
@@ -35,12 +35,12 @@ JSON = "mpi queues --format json"
 NO_PROCESS = "there is no process; use 'run', 'core-file' or 'mpi attach PID' first\n"
 
 
-def gdb(*commands, start=(SOURCE,), **options):
+def gdb(*commands, start=(SOURCE,), program="gdb", **options):
     """What each command printed, errors included. gdb must survive them all, and Python must never show through."""
     marker = "<next command>"
     script = [*start, *(word for command in commands for word in (f"echo {marker}", command)), f"echo {marker}"]
     words = [word for command in script for word in ("-ex", command)]
-    done = run("sh", "-c", 'exec gdb -nx -batch "$@" 2>&1', "sh", *words, **options)
+    done = run("sh", "-c", 'exec "$0" -nx -batch "$@" 2>&1', program, *words, **options)
     assert done.returncode == 0, done.stdout
     assert not re.search(
         r"Traceback|Python Exception|occurred in Python|Exception ignored|internal-error", done.stdout
@@ -435,3 +435,21 @@ def test_the_manual(tmp_path):
         job.gcore([3])
         check_examples(source + core, job)
         check_examples(source + remote, job)
+
+
+@on(Build("conda-gdb-8.2"), Build("conda-gdb-10.2"))
+def test_the_gdbs_of_rhel_8_and_9(build, tmp_path):
+    program = DEBIAN.compile(ROOT / "fixtures/planted.c", tmp_path / "planted", "-gdwarf-4")
+    old = {"program": build.prefix / "bin/gdb"}
+    with Job(DEBIAN, program, 1) as job:
+        _, why, _, queues, depth = gdb(
+            f"mpi attach {job.pid}", "mpi why --format json", "mpi rank 2", JSON, 'print $mpi_depth("receives")', **old
+        )
+        check_job(document_in(why), job)
+        assert {rank["host"] for rank in document_in(why)["ranks"]} == {os.uname().nodename}
+        check_one(queues, job, 2)
+        assert values([depth])[0] > 0
+        core = job.gcore([1]) / "core.1"
+        *_, queues, stacks = gdb(f"file {program}", f"core-file {core}", JSON, "mpi bt", **old)
+        check_one(queues, job, 1)
+        assert re.search(r"main at planted.c:\d+", stacks)

@@ -92,7 +92,9 @@ def checkup(*words, **options):
     assert done.returncode == 0, done.stdout + done.stderr
     lines = done.stdout.splitlines()
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
-        assert not re.match(r"[^:]+: +(no|off|denied)\b", line) or "fix: " in following, line
+        is_shortfall = re.match(r"(Local|Remote|ptrace)[^:]*: +(no|denied)\b", line)
+        is_harmless = re.match("Symbols|DWARF|Debugger lists|MPIR_|Core dumps", line)
+        assert ("fix: " in following) == bool(is_shortfall) or not (is_shortfall or is_harmless), line
     return dict(re.findall(r"^(\S[^:]*): +(.*)$", done.stdout, re.MULTILINE))
 
 

@@ -15,10 +15,12 @@ PAGES = ("diagnosing", "batch", "support", "totalview")
 class Halo:
     """The README's job, once it is stuck."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, **user):
         DEBIAN.compile(ROOT / "fixtures/halo.c", folder / "halo", "-O0")
         command = ["timeout", "120", DEBIAN.mpiexec, "-n", "4", "./halo"]
-        self.process = subprocess.Popen(command, cwd=folder, env={**os.environ, **LOCAL_ONLY}, stdin=subprocess.DEVNULL)
+        self.process = subprocess.Popen(
+            command, cwd=folder, env={**os.environ, **LOCAL_ONLY}, stdin=subprocess.DEVNULL, **user
+        )
         self.pid = self.process.pid
 
     def __enter__(self):
@@ -92,38 +94,41 @@ def diagnoses_a_job(prefix, folder):
         "lib/mqdump/libtvmpich.so",
         "lib/mqdump/libmqdump-record.so",
         "share/mqdump/gdb/mqdump.py",
+        "share/mqdump/gdb/mqdump_answers.py",
         "share/man/man1/mqdump.1",
         "share/bash-completion/completions/mqdump",
     ):
         assert (prefix / part).stat().st_size > 0
-    with Halo(folder) as job:
-        assert "rank 1 waits in MPI_Recv at halo.c" in must(
-            prefix / "bin/mqdump", job.pid, status=1, cwd=folder, env=cache
-        )
+    folder.chmod(0o777)
+    nobody = {"user": "nobody", "group": "nogroup", "extra_groups": []}
+    with Halo(folder, **nobody) as job:
+        text = must(prefix / "bin/mqdump", job.pid, status=1, cwd=folder, env=cache, **nobody)
+    assert "rank 1 waits in MPI_Recv at halo.c" in text
 
 
 @pytest.mark.every_build
-def test_the_deb_and_the_tarball(tmp_path):
-    must("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path)
-    (deb,) = tmp_path.glob("*.deb")
+def test_the_deb_and_the_tarball(open_folder):
+    must("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", open_folder)
+    (deb,) = open_folder.glob("*.deb")
     assert "libdwarf" in run("dpkg-deb", "--field", deb, "Depends").stdout
-    must("dpkg-deb", "--extract", deb, tmp_path / "deb")
-    diagnoses_a_job(tmp_path / "deb/usr", tmp_path / "deb")
-    (tarball,) = tmp_path.glob("*.tar.gz")
-    shutil.unpack_archive(tarball, tmp_path / "moved here")
-    diagnoses_a_job(next((tmp_path / "moved here").iterdir()), tmp_path)
+    must("dpkg-deb", "--extract", deb, open_folder / "deb")
+    diagnoses_a_job(open_folder / "deb/usr", open_folder / "deb")
+    (tarball,) = open_folder.glob("*.tar.gz")
+    shutil.unpack_archive(tarball, open_folder / "moved here")
+    diagnoses_a_job(next((open_folder / "moved here").iterdir()), open_folder)
 
 
 @pytest.mark.every_build
-def test_a_build_from_a_clone_with_the_current_libdwarf(tmp_path):
-    must("git", "clone", "--quiet", f"file://{ROOT}", tmp_path / "clone")
-    libdwarf = Build("conda-libdwarf").prefix
+def test_a_build_from_a_clone_with_the_current_libdwarf(open_folder):
+    must("git", "clone", "--quiet", f"file://{ROOT}", open_folder / "clone")
+    # Another user may have no way into the cache.
+    libdwarf = shutil.copytree(Build("conda-libdwarf").prefix, open_folder / "libdwarf", symlinks=True)
     choice = [
         f"-DLIBDWARF_INCLUDE_DIR={next(libdwarf.rglob('libdwarf.h')).parent}",
         f"-DLIBDWARF_LIBRARY={libdwarf}/lib/libdwarf.so",
     ]
     # With this, ccache finds what the checkout's own build has compiled.
-    options = {"cwd": tmp_path / "clone", "env": {"CCACHE_BASEDIR": str(tmp_path / "clone")}}
+    options = {"cwd": open_folder / "clone", "env": {"CCACHE_BASEDIR": str(open_folder / "clone")}}
     must(
         "cmake",
         "-S",
@@ -138,10 +143,10 @@ def test_a_build_from_a_clone_with_the_current_libdwarf(tmp_path):
         **options,
     )
     must("cmake", "--build", "build", **options)
-    must("cmake", "--install", "build", "--prefix", tmp_path / "prefix", **options)
-    shutil.rmtree(tmp_path / "clone")
-    diagnoses_a_job(tmp_path / "prefix", tmp_path)
-    assert str(libdwarf) in run("ldd", tmp_path / "prefix/lib/mqdump/libmqdump-types.so").stdout
+    must("cmake", "--install", "build", "--prefix", open_folder / "prefix", **options)
+    shutil.rmtree(open_folder / "clone")
+    diagnoses_a_job(open_folder / "prefix", open_folder)
+    assert str(libdwarf) in run("ldd", open_folder / "prefix/lib/mqdump/libmqdump-types.so").stdout
     queues = ["test_queues.py::test_debug_information_gives_every_operation"]
     must(
         "/usr/bin/python3",
@@ -149,5 +154,5 @@ def test_a_build_from_a_clone_with_the_current_libdwarf(tmp_path):
         "pytest",
         *queues,
         cwd=ROOT / "tests/live",
-        env={"MQDUMP_PREFIX": str(tmp_path / "prefix"), "MQDUMP_SEEDS": "1"},
+        env={"MQDUMP_PREFIX": str(open_folder / "prefix"), "MQDUMP_SEEDS": "1"},
     )

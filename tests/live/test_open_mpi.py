@@ -173,4 +173,4 @@ def test_a_spawned_world(build):
 @on(*OPEN_MPIS)
 def test_unnamed_communicators_are_told_apart(build):
     with Job(build, "hangs", "two_unnamed_communicators") as job:
-        text_with(job, r"on \(unnamed 0.4\)\n.* on \(unnamed 0.3\)")
+        text_with(job, r"on \(unnamed #4, 4 ranks: 0-3\)\n.* on \(unnamed #3, 4 ranks: 0-3\)")

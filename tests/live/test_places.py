@@ -1,5 +1,7 @@
 """Which line a report shows in compiled code, and what it says of a rank outside MPI."""
 
+import re
+
 import pytest
 from builds import BUILD, DEBIAN, ROOT, built
 from jobs import Job, cause, mqdump, place_of, printed, report, settled, text_with, watched
@@ -95,7 +97,7 @@ def test_a_rank_outside_mpi_says_what_it_is_doing(scenario):
         text = text_with(job, "The job is waiting for rank 1\n  rank 1 is outside MPI.*" + DOING[scenario])
         if scenario != "spin":
             printed("capture", job.pid, "-o", job.folder / "snapshot")
-            assert printed(job.folder / "snapshot") == text
+            assert re.sub("From a snapshot .*\n", "", printed(job.folder / "snapshot")) == text
 
 
 def test_a_sleeping_thread_is_the_doubt_and_hides_nothing():

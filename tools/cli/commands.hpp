@@ -10,7 +10,7 @@ enum ExitStatus { no_deadlock = 0, deadlock_found = 1, failed = 2 };
 
 struct Options {
     TargetOptions target_options;
-    std::string format = "text";
+    std::string format;
     fs::path output;
     Filter filter;
     bool unfolded = false;
@@ -35,8 +35,8 @@ struct Options {
     uint64_t trace_limit = 1024;      ///< in MiB
     fs::path trace_parts;             ///< trace
 
-    double duration = 0;  ///< watch
-    double interval = 0;  ///< 0 to choose
+    double duration = std::numeric_limits<double>::infinity();  ///< watch
+    double interval = 0;                                        ///< 0 to choose
 
     std::string request;  ///< collect
     std::string host = "-";

@@ -8,9 +8,11 @@
 #include "cli/example_rank.hpp"
 #include "cli/output.hpp"
 #include "collect/inspector.hpp"
+#include "collect/stored.hpp"
 #include "learn/probe_run.hpp"
 #include "process/live_process.hpp"
 #include "process/threads/breakpoints.hpp"
+#include "report/wording.hpp"
 
 namespace mqdump {
 namespace {
@@ -22,25 +24,17 @@ public:
         if (!fix.empty())
             text += fmt::format("{:<20}fix: {}\n", "", fix);
     }
-    /// For something that is there unless it needs a fix.
-    void add_check(std::string_view what, std::string_view fix) { add(what, fix.empty() ? "yes" : "no", fix); }
+    void add_flag(std::string_view what, bool is_there) { add(what, is_there ? "yes" : "no"); }
+    /// For what mqdump itself does without.
+    void add_for_totalview(std::string_view advice) { text += fmt::format("{:<20}for TotalView, {}\n", "", advice); }
 
     std::string text;
+    bool has_counters = false;
+    bool has_queues = false;
 };
 
-/// From the file, so that this works on a process whose memory we may not read.
-std::string constant_text(Binary& binary, const Family::Names& symbols) {
-    for (const std::string_view symbol : symbols)
-        if (const auto address = binary.find_symbol(std::string(symbol))) {
-            std::string text;
-            for (char c = 0;
-                 text.size() < 80 &&
-                 binary.elf().read_constant(*address + text.size(), std::as_writable_bytes(std::span(&c, 1))) &&
-                 c != 0;)
-                text += c;
-            return printable(text);
-        }
-    return "unknown";
+std::string or_unknown(const std::string& text) {
+    return text.empty() ? "unknown" : printable(text);
 }
 
 void check_build(Checkup& checkup, Process& process) {
@@ -50,22 +44,17 @@ void check_build(Checkup& checkup, Process& process) {
     checkup.add("Library", printable(mpi.path.native()) + (is_static ? " (linked statically)" : ""));
     const Family& family = family_of(process);
     const auto is_described = [&](std::string_view type) { return binary.find_type(std::string(type)) != nullptr; };
-    checkup.add("Version", constant_text(binary, family.build.version_strings));
+    checkup.add("Version", or_unknown(constant_text(binary, family.build.version_strings)));
     if (!family.build.device_strings.empty())
-        checkup.add("Device", constant_text(binary, family.build.device_strings));
-    checkup.add_check(
-        "Symbols",
-        binary.has_symbol_table()
-            ? ""
-            : fmt::format("none needed; {}'s debug-symbol package would name the frames inside MPI", family.name));
-    checkup.add_check("DWARF",
-                      std::ranges::any_of(family.build.request_types, is_described) ? ""
-                      : is_static
-                          ? fmt::format("link with an {} built with CFLAGS=-g, or with the shared library", family.name)
-                          : "none needed; mqdump learns the layout instead");
+        checkup.add("Device", or_unknown(constant_text(binary, family.build.device_strings)));
+    checkup.add_flag("Symbols", binary.has_symbol_table());
+    const bool has_types = std::ranges::any_of(family.build.request_types, is_described);
+    checkup.add("DWARF", has_types ? "yes" : "no",
+                has_types || !is_static
+                    ? ""
+                    : fmt::format("link with an {} built with CFLAGS=-g, or with the shared library", family.name));
     if (family.build.debugger_list != nullptr)
-        checkup.add_check("Debugger lists",
-                          binary.find_symbol(family.build.debugger_list) ? "" : family.build.debugger_list_advice);
+        checkup.add_flag("Debugger lists", binary.find_symbol(family.build.debugger_list).has_value());
 
     std::string named;
     for (Module& module : process.modules())
@@ -73,27 +62,21 @@ void check_build(Checkup& checkup, Process& process) {
             if (const auto address = named.empty() ? process.find_symbol(module, "MPIR_dll_name") : std::nullopt)
                 named = "yes, " + printable(process.read_text(*address, 4096));
     const std::string library_folder = printable((installation_prefix() / "lib").native());
-    if (named.empty())
-        checkup.add("MPIR_dll_name", "no",
-                    fmt::format("for TotalView, link or preload {}/libmqdump-dll-name.so", library_folder));
-    else
-        checkup.add("MPIR_dll_name", named,
-                    named.ends_with("/libtvmpich2.so")
-                        ? ""
-                        : "to have debuggers load mqdump's plug-in from there, run mqdump-use-plugin with that path");
+    checkup.add("MPIR_dll_name", named.empty() ? "no" : named);
+    if (!named.ends_with("/libtvmpich2.so"))
+        checkup.add_for_totalview(named.empty()
+                                      ? fmt::format("link or preload {}/libmqdump-dll-name.so", library_folder)
+                                      : "run mqdump-use-plugin with that path");
 }
 
 void check_launcher(Checkup& checkup, Context& context, const fs::path& launcher) {
     const auto binary = context.binaries.open(File::try_open(launcher), launcher, {"/"});
     if (!binary)
-        return checkup.add("MPIR_proctable", "unknown; no mpiexec was found beside the library",
-                           "run doctor on a live job");
+        return checkup.add("MPIR_proctable", "unknown; no mpiexec was found beside the library");
     const bool has_table = binary->find_symbol("MPIR_proctable").has_value();
-    checkup.add(
-        "MPIR_proctable", fmt::format("{}, in {}", has_table ? "yes" : "no", printable(launcher.native())),
-        has_table
-            ? ""
-            : "mqdump does not need it; for TotalView, use an mpiexec that is not stripped, or attach to the ranks");
+    checkup.add("MPIR_proctable", fmt::format("{}, in {}", has_table ? "yes" : "no", printable(launcher.native())));
+    if (!has_table)
+        checkup.add_for_totalview("use an mpiexec that is not stripped, or attach to the ranks");
 }
 
 void check_queues(Checkup& checkup, std::string_view path, const mqdump_transport& transport) {
@@ -109,7 +92,10 @@ void check_queues(Checkup& checkup, std::string_view path, const mqdump_transpor
     }
 }
 
-void check_transports(Checkup& checkup, const Transports& transports) {
+void check_transports(Checkup& checkup, const Rank& rank, const Transports& transports, std::string_view counters_fix) {
+    if (rank.phase != Phase::running)
+        return checkup.add("Queues", "none: " + rank.problem,
+                           "run doctor on a rank that is between MPI_Init and MPI_Finalize");
     const auto name_of = [&](Path path) -> std::string_view {
         return transports[path].name != nullptr ? transports[path].name : "an unknown network";
     };
@@ -118,6 +104,11 @@ void check_transports(Checkup& checkup, const Transports& transports) {
     checkup.add("Transport", host == network ? std::string(network) : fmt::format("{} and {}", host, network));
     check_queues(checkup, "Local", transports[Path::host]);
     check_queues(checkup, "Remote", transports[Path::network]);
+    checkup.add("Counters",
+                rank.shows_arrivals ? "show every message"
+                                    : "miss some messages, so only breakpoints can prove a deadlock",
+                rank.shows_arrivals ? "" : counters_fix);
+    checkup.has_counters = rank.shows_arrivals;
 }
 
 /// Returns the layout in use.
@@ -140,18 +131,11 @@ std::string check_layout(Checkup& checkup, Context& context, const ExampleRank& 
 
         // The process runs on meanwhile, which does no harm: this look only shows which transports it uses.
         inspector.read_queues(Depth::counters);
-        if (const Rank rank = inspector.finish({}); rank.phase == Phase::running) {
-            check_transports(checkup, inspector.transports());
-            checkup.add("Counters",
-                        rank.shows_arrivals ? "show every message"
-                                            : "miss some messages, so only breakpoints can prove a deadlock",
-                        rank.shows_arrivals              ? ""
-                        : stored && stored->is_current() ? "use a transport that has them; the manual lists those"
-                                                         : "run 'mqdump learn' on this library");
-        } else {
-            checkup.add("Queues", "none: " + rank.problem,
-                        "run doctor on a rank that is between MPI_Init and MPI_Finalize");
-        }
+        const Rank rank = inspector.finish({});
+        check_transports(checkup, rank, rank.phase == Phase::running ? inspector.transports() : Transports(),
+                         !stored || !stored->is_current() ? "run 'mqdump learn' on this library"
+                         : breakpoints_work()             ? ""
+                                                          : "use a transport that has them; the manual lists those");
         return library.layout;
     } catch (const Error& error) {
         checkup.add("Layout", "none, so no queue can be read", error.what());
@@ -177,24 +161,53 @@ void check_system(Checkup& checkup, Process* rank) {
                                : "use core files, or ask an administrator");
 
     checkup.add("Breakpoints", breakpoints_work() ? "allowed" : "denied, so only counters can prove a deadlock",
-                breakpoints_work() ? "" : "have an administrator allow perf events: kernel.perf_event_paranoid=2");
+                breakpoints_work() || checkup.has_counters
+                    ? ""
+                    : "have an administrator allow perf events: kernel.perf_event_paranoid=2");
 
     rlimit limit{};
     if (prlimit(pid, RLIMIT_CORE, nullptr, &limit) != 0)
-        return checkup.add("Core dumps", "unknown", "run doctor as the job's owner");
+        return checkup.add("Core dumps", "unknown");
     const std::string pattern = first_line(try_read_file("/proc/sys/kernel/core_pattern").value_or("unknown"));
-    const bool whole = limit.rlim_cur == RLIM_INFINITY;
-    checkup.add("Core dumps",
-                whole                 ? "allowed, as " + pattern
-                : limit.rlim_cur == 0 ? "off"
-                                      : fmt::format("cut off at {} bytes", limit.rlim_cur),
-                whole ? "" : "run 'ulimit -c unlimited' before mpiexec; gcore and 'mqdump capture' work without it");
+    checkup.add("Core dumps", limit.rlim_cur == RLIM_INFINITY ? "allowed, as " + pattern
+                              : limit.rlim_cur == 0 ? "off (ulimit -c), which gcore and 'mqdump capture' do not mind"
+                                                    : fmt::format("cut off at {} bytes (ulimit -c)", limit.rlim_cur));
+}
+
+/// Of its first rank that has queues. Returns the layout in use.
+std::string check_snapshot(Checkup& checkup, Context& context, const File& file) {
+    std::optional<RankSnapshot> chosen;
+    decode_snapshot(file.head(file.size()), [&](RankSnapshot each) {
+        if (!chosen || (chosen->phase != Phase::running && each.phase == Phase::running))
+            chosen = std::move(each);
+    });
+    Transports transports;
+    const Rank rank = replay(context.plugin, chosen.value(), &transports);
+    checkup.add("Library", or_unknown(chosen->library));
+    checkup.add("Taken", fmt::format("{} on {}", chosen->time != 0 ? time_text(chosen->time) : "at an unknown time",
+                                     or_unknown(rank.process.host)));
+    checkup.add("Layout", chosen->phase != Phase::running ? "none"
+                          : chosen->layout.empty()        ? "debug information"
+                                                          : "learned");
+    check_transports(checkup, rank, transports, "");
+    checkup.has_queues = rank.phase == Phase::running;
+    return chosen->layout;
 }
 
 }  // namespace
 
 int doctor(const Options& options) {
     Context context(options.target_options);
+    Checkup checkup;
+    const auto finish = [&](const std::string& layout) {
+        write_output({}, options.show_layout && !layout.empty() ? layout : checkup.text);
+        return checkup.has_queues ? no_deadlock : failed;
+    };
+    if (!options.target_options.targets.empty() && pids_among(options.target_options).empty())
+        if (const File file = File::open(StoredSource(options.target_options, context).files().front());
+            is_snapshot(file.head(32)))
+            return finish(check_snapshot(checkup, context, file));
+
     std::optional<ExampleRank> example =
         options.library.empty() ? find_example_rank(options.target_options, context) : std::nullopt;
     std::function<ProbePlan()> plan = [&] { return example->plan(); };
@@ -216,15 +229,14 @@ int doctor(const Options& options) {
 
     Process& process = *example->process;
     const Module& mpi = *process.mpi_module();
-    Checkup checkup;
     check_build(checkup, process);
     check_launcher(checkup, context,
                    example->mpiexec ? proc::executable(*example->mpiexec)
                                     : launcher_beside(family_of(*example->process), mpi.path));
     const std::string layout = check_layout(checkup, context, *example, plan);
     check_system(checkup, live_rank);
-    write_output({}, options.show_layout && !layout.empty() ? layout : checkup.text);
-    return layout.empty() ? failed : no_deadlock;
+    checkup.has_queues = !layout.empty();
+    return finish(layout);
 }
 
 }  // namespace mqdump

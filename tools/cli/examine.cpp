@@ -7,10 +7,16 @@
 namespace mqdump {
 
 Examination examine(Source& source, Seconds confirm) {
+    // Queues this long cannot be read while the ranks are held. To try that at each look would only hold them up.
+    constexpr size_t most_read_while_held = 100'000;
+    Depth depth = Depth::exact;
     return examine(
         [&](Seconds delay) {
             std::this_thread::sleep_for(delay);
-            return source.look(Depth::exact).into_job();
+            Job job = source.look(depth).into_job();
+            const auto is_flooded = [](const Rank& rank) { return rank.operations.size() > most_read_while_held; };
+            depth = std::ranges::any_of(job.ranks(), is_flooded) ? Depth::stacks : Depth::exact;
+            return job;
         },
         source.is_live() ? confirm : Seconds(0));
 }

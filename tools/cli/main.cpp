@@ -44,6 +44,7 @@ void add_targets(CLI::App& app, TargetOptions& target_options) {
     app.add_option("TARGET", target_options.targets,
                    "The pid of a launcher or a rank, a core, a snapshot, or a folder of them")
         ->type_name("");
+    app.add_flag("--whole-job", target_options.whole_job, "Read all of the job that a given rank belongs to");
     add_path(app, "--sysroot", target_options.sysroot, "Look here first for a core's libraries", "DIR")
         ->check(CLI::ExistingDirectory.description(""));
     add_probe_launcher(app, target_options);
@@ -70,9 +71,9 @@ void add_cluster_options(CLI::App& app, TargetOptions& target_options) {
 }
 
 void add_report_options(CLI::App& app, Options& options) {
-    app.add_option("--format", options.format, "The form of the report")
-        ->check(CLI::IsMember({"text", "json", "dot", "html"}))
-        ->type_name("");
+    app.add_option("--format", options.format, "text, json, dot or html (default: by the name of FILE, or text)")
+        ->check(CLI::IsMember({"text", "json", "dot", "html"}).description(""))
+        ->type_name("FORM");
     add_path(app, "-o,--output", options.output, "Write the report to this file");
     add_filter_options(app, options.filter, options.unfolded);
     app.add_flag("--stacks", options.with_stacks, "Add the ranks' stacks, merged");
@@ -81,6 +82,15 @@ void add_report_options(CLI::App& app, Options& options) {
                 "How long to watch before calling it a deadlock (default 1; 0 is one look)");
     add_path(app, "--plugin", options.target_options.plugin, "Read the queues with this MQD plug-in", "PATH");
     add_cluster_options(app, options.target_options);
+}
+
+const char* format_by_name(const fs::path& output) {
+    std::string extension = output.extension();
+    std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
+    return extension == ".html" || extension == ".htm" ? "html"
+           : extension == ".json"                      ? "json"
+           : extension == ".dot" || extension == ".gv" ? "dot"
+                                                       : "text";
 }
 
 using Action = int (*)(const Options&);
@@ -145,7 +155,8 @@ void add_subcommands(CLI::App& app, Options& options, Action& action) {
 
     CLI::App& watching = add("watch", watch, "Show calls and queues over time");
     add_targets(watching, target_options);
-    add_seconds(watching, "--for", options.duration, "Stop after this long (default: when the job ends, or on Ctrl-C)");
+    add_seconds(watching, "--for", options.duration,
+                "Stop after this long; 0 is one sample (default: on Ctrl-C, or with the job)");
     add_seconds(watching, "--interval", options.interval,
                 "Time between samples (default 0.25, or more for a job that is slow to read)");
     add_path(watching, "-o,--output", options.output, "Write a trace for Perfetto");
@@ -171,7 +182,7 @@ int parse_and_run(std::vector<std::string> words) {
         words.erase(end, words.end());
     }
 
-    CLI::App app("Shows the message queues of an MPICH job and says why it is stuck.", "mqdump");
+    CLI::App app("Shows the message queues of an MPI job and says why it is stuck.", "mqdump");
     app.footer("With no TARGET, reads your one MPI job on this host.\nExit status: 0 no deadlock found, 1 deadlock or "
                "likely deadlock, 2 error.");
     app.set_version_flag("--version", "mqdump " MQDUMP_VERSION);
@@ -194,6 +205,8 @@ int parse_and_run(std::vector<std::string> words) {
         throw Error("'{}' is not an option of mqdump run; 'mqdump run --help' shows them", printable(rest.front()));
     if (options.command.empty())
         options.command = rest;
+    if (options.format.empty())
+        options.format = format_by_name(options.output);
 
     // The job under `run` keeps the user's own settings.
     if (action != run) {

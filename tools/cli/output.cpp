@@ -9,23 +9,10 @@
 #include "snapshot/snapshot.hpp"
 
 namespace mqdump {
-namespace {
 
 bool is_standard_output(const fs::path& path) {
     return path.empty() || path == "-" || path == "/dev/stdout";
 }
-
-/// The graph as SVG, or why there is none.
-std::string picture_of(const Report& report) {
-    constexpr Seconds patience(30);
-    try {
-        return output_of({.words = {"dot", "-Tsvg"}, .input = render_dot(report)}, patience);
-    } catch (const Error& error) {
-        return fmt::format("The graph needs Graphviz: {}.", error.what());
-    }
-}
-
-}  // namespace
 
 void warn_of(const std::vector<std::string>& notes) {
     for (const std::string& note : notes)
@@ -50,7 +37,7 @@ std::string render_report(const Options& options, const Job& job, const Diagnosi
     report.filter.bind(job);
     return options.format == "json"   ? render_json(report)
            : options.format == "dot"  ? render_dot(report)
-           : options.format == "html" ? render_html(report, picture_of(report))
+           : options.format == "html" ? render_html(report)
                                       : render_text(report);
 }
 

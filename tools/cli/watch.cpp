@@ -1,11 +1,14 @@
 // `mqdump watch`: samples a job, and shows its calls and queues over time.
 
+#include <cmath>
+
 #include <unistd.h>
 
 #include "base/error.hpp"
 #include "base/messages.hpp"
 #include "cli/output.hpp"
 #include "cli/signals.hpp"
+#include "diagnose/watcher.hpp"
 #include "report/timeline.hpp"
 
 namespace mqdump {
@@ -28,10 +31,18 @@ int watch(const Options& options) {
     const Seconds table_interval(redraws ? 0.5 : 10);
 
     Timeline timeline(options.output.empty() ? Timeline::Keeps::recent : Timeline::Keeps::everything);
-    const auto show = [&] {
-        write_output({}, (redraws ? "\x1b[H\x1b[J" : "") +
-                             timeline.render_table({.unfolded = options.unfolded, .coloured = wants_colour({})}) +
-                             (redraws ? "" : "\n"));
+    Watcher watcher(Seconds(options.confirm));
+    std::optional<Job> job;  // as it was last seen, unless it has ended
+    const auto show = [&](bool is_last) {
+        const Style style{.unfolded = options.unfolded, .coloured = wants_colour({})};
+        std::string verdict;
+        // Until the looks have settled it, there is only what the last one says.
+        if (const bool is_settled = job && !watcher.time_left(*job); is_settled || (job && is_last)) {
+            const Diagnosis diagnosis(*job, is_settled ? watcher.evidence(*job) : Evidence());
+            verdict = '\n' + render_verdict({*job, diagnosis, {}, style});
+        }
+        write_output({},
+                     (redraws ? "\x1b[H\x1b[J" : "") + timeline.render_table(style) + verdict + (redraws ? "" : "\n"));
     };
     std::optional<Clock::time_point> start;
     auto next_table = after(redraws ? Seconds(0) : table_interval);
@@ -40,14 +51,18 @@ int watch(const Options& options) {
     for (;;) {
         Seconds pause{};
         try {
+            job.reset();
+            const auto before = Clock::now();
             Look look = source->look(Depth::exact);
             pause = look.pause;
-            const Job job = std::move(look).into_job();
+            Job seen = std::move(look).into_job();
             // A job that is still starting will have queues soon.
-            if (std::ranges::none_of(job.ranks(), [](const Rank& rank) { return rank.phase == Phase::before_init; }))
-                job.require_readable();
+            if (std::ranges::none_of(seen.ranks(), [](const Rank& rank) { return rank.phase == Phase::before_init; }))
+                seen.require_readable();
             start = start.value_or(Clock::now());
-            timeline.add(job, Seconds(Clock::now() - *start).count());
+            timeline.add(seen, Seconds(Clock::now() - *start).count());
+            watcher.add(seen, before, Clock::now());
+            job = std::move(seen);
         } catch (const Error&) {
             if (!start)
                 throw;
@@ -56,10 +71,11 @@ int watch(const Options& options) {
         held += pause;
         ++samples;
         if (shows_table && Clock::now() >= next_table) {
-            show();
+            show(false);
             next_table = after(table_interval);
         }
-        const auto end = options.duration > 0 ? after(Seconds(options.duration), *start) : Clock::time_point::max();
+        const auto end =
+            std::isfinite(options.duration) ? after(Seconds(options.duration), *start) : Clock::time_point::max();
         const auto next = after(options.interval > 0 ? Seconds(options.interval)
                                                      : std::max(Seconds(0.25), held / samples / largest_share_held));
         if (signals.wait(std::min(next, end)) || next >= end)
@@ -69,7 +85,7 @@ int watch(const Options& options) {
     if (!options.output.empty())
         write_output(options.output, timeline.render_trace(Seconds(Clock::now() - *start).count()));
     if (shows_table)
-        show();
+        show(true);
     tell("each of {} samples held the job for {:.2f} ms on average", samples, (held / samples).count() * 1000);
     return no_deadlock;
 }

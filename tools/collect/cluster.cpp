@@ -103,12 +103,15 @@ Look ClusterSource::look(Depth depth) {
     Look look = local_.look(launch_.ranks, depth);
 
     // A host may go by two names, or be this one.
-    std::set<std::tuple<std::string, int32_t, int32_t>> seen;
+    std::map<std::string, std::set<std::pair<int32_t, int32_t>>> seen;
     const auto is_new = [&](const Rank& rank) {
-        return seen.emplace(rank.process.host, rank.process.pid, rank.process.launcher_rank).second;
+        return seen[rank.process.host].emplace(rank.process.pid, rank.process.launcher_rank).second;
     };
     std::for_each(look.ranks.begin(), look.ranks.end(), is_new);
-    for (Look& answer : ask_hosts(depth)) {
+    std::vector<Look> answers = ask_hosts(depth);
+    look.ranks.reserve(std::ranges::fold_left(
+        answers, look.ranks.size(), [](size_t sum, const Look& answer) { return sum + answer.ranks.size(); }));
+    for (Look& answer : answers) {
         for (size_t i = 0; i < answer.ranks.size(); ++i)
             if (is_new(answer.ranks[i])) {
                 look.ranks.push_back(std::move(answer.ranks[i]));

@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include <unistd.h>
+#include <pwd.h>
 
 #include "process/live_process.hpp"
 
@@ -242,13 +242,28 @@ std::vector<pid_t> jobs_below(pid_t top) {
     return {jobs.begin(), jobs.end()};
 }
 
-std::map<pid_t, std::vector<pid_t>> find_jobs() {
+std::optional<WholeJob> job_around(pid_t rank) {
+    const ProcessTree tree;
+    const auto first = static_cast<pid_t>(proc::status_field(rank, "Tgid").value_or(rank));
+    pid_t top = first;
+    while (!is_mpiexec(tree, top) && !is_daemon(top) && has_rank_number(proc::environment(top)))
+        top = tree.parent(top);
+    if (top == first || top <= 1)
+        return std::nullopt;
+    if (is_mpiexec(tree, top))
+        return WholeJob{top};
+    if (is_mpiexec(tree, tree.parent(top)))
+        return WholeJob{tree.parent(top)};
+    return WholeJob{top, batch_systems().front()->allocation_around(first).value_or("")};
+}
+
+std::map<pid_t, std::vector<pid_t>> find_jobs(uid_t user) {
     RankFinder finder;
     // Ranks belong together if the first process above them that has no rank number is the same.
     std::map<pid_t, std::vector<pid_t>> jobs;
     std::vector<StepLauncher> step_launchers;
     for (const pid_t pid : finder.tree.all()) {
-        if (const auto owner = proc::owner(pid); !owner || owner->uid != geteuid())
+        if (const auto owner = proc::owner(pid); !owner || owner->uid != user)
             continue;
         if (const BatchSystem* system = step_launcher_at(finder.tree, pid)) {
             step_launchers.push_back({system, pid});
@@ -277,14 +292,27 @@ std::vector<pid_t> find_only_job() {
     const auto jobs = find_jobs();
     if (jobs.size() == 1)
         return jobs.begin()->second;
-    if (jobs.empty())
+    std::set<uid_t> users = {geteuid()};
+    for (const pid_t pid : geteuid() == 0 ? ProcessTree().all() : std::vector<pid_t>())
+        if (const auto owner = proc::owner(pid))
+            users.insert(owner->uid);
+    std::string list;
+    for (const uid_t user : users) {
+        const passwd* account = getpwuid(user);
+        const std::string owner =
+            users.size() == 1
+                ? ""
+                : fmt::format("{:<8}  ", account != nullptr ? printable(account->pw_name) : std::to_string(user));
+        for (const auto& [top, pids] : user == geteuid() ? jobs : find_jobs(user))
+            list += fmt::format(
+                "\n  {:>7}  {}{}", pids.size() == 1 ? pids.front() : top, owner,
+                printable(fmt::format("{}", fmt::join(proc::command_line(pids.front()), " ")).substr(0, 100)));
+    }
+    if (list.empty())
         throw Error("you have no MPI job on this host; give a launcher's pid, a Slurm job (--job ID), core files or a "
                     "snapshot");
-    std::string list;
-    for (const auto& [top, pids] : jobs)
-        list +=
-            fmt::format("\n  {:>7}  {}", pids.size() == 1 ? pids.front() : top,
-                        printable(fmt::format("{}", fmt::join(proc::command_line(pids.front()), " ")).substr(0, 100)));
+    if (jobs.empty())
+        throw Error("you have no MPI job on this host, but other users have; give the pid of one:{}", list);
     throw Error("you have {} MPI jobs on this host; give the pid of one:{}", jobs.size(), list);
 }
 

@@ -1,6 +1,8 @@
 // Finding a job's processes. Packaged launchers have no MPIR_proctable symbol, so this goes by the process tree.
 #pragma once
 
+#include <unistd.h>
+
 #include "collect/launchers/launcher.hpp"
 #include "process/kernel/proc.hpp"
 
@@ -57,10 +59,18 @@ std::vector<pid_t> local_ranks_of(const JobKey& key);
 /// an unknown kind, or an MPI program that has none.
 std::vector<pid_t> jobs_below(pid_t top);
 
-/// The user's jobs on this host, under the pid that stands for each: the targets that read it, which are its launcher,
+/// What to give mqdump for the whole of a rank's job.
+struct WholeJob {
+    pid_t top;              ///< its launcher or, if that is elsewhere, what has started its ranks here
+    std::string batch_job;  ///< set in that case, if a scheduler knows the other hosts
+};
+/// None unless the process is a rank that a launcher has started, or a thread or wrapper of one.
+std::optional<WholeJob> job_around(pid_t rank);
+
+/// A user's jobs on this host, under the pid that stands for each: the targets that read it, which are its launcher,
 /// or its ranks if that is elsewhere, or an srun and its ranks here.
-std::map<pid_t, std::vector<pid_t>> find_jobs();
-/// Throws Error, with a list, if there are several.
+std::map<pid_t, std::vector<pid_t>> find_jobs(uid_t user = geteuid());
+/// Throws Error, with a list, unless the user has exactly one. The list of root has everyone's.
 std::vector<pid_t> find_only_job();
 
 }  // namespace mqdump

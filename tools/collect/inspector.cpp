@@ -18,7 +18,7 @@ namespace mqdump {
 Inspector::Inspector(Context& context, Process& process, std::function<ProbePlan()> plan, Depth depth)
     : context_(context), process_(process), plan_(std::move(plan)),
       recording_(keeps_reads(depth) ? std::make_shared<Recording>() : nullptr),
-      recorder_(recording_ ? std::make_unique<Recorder>(process, *recording_) : nullptr) {
+      recorder_(recording_ ? std::make_unique<Recorder>(memory_, *recording_) : nullptr) {
     try {
         refuse_intel_mpi(process);
         record_address_ = process.find_symbol(record::symbol).value_or(Address());
@@ -31,7 +31,7 @@ Inspector::Inspector(Context& context, Process& process, std::function<ProbePlan
 }
 
 void Inspector::open_queues() {
-    session_ = std::make_unique<Session>(context_.plugin, recording_ ? static_cast<Target&>(*recorder_) : process_,
+    session_ = std::make_unique<Session>(context_.plugin, recording_ ? static_cast<Target&>(*recorder_) : memory_,
                                          process_.identity().launcher_rank);
     if (!context_.plugin.has_extension()) {
         session_->prepare();
@@ -83,6 +83,7 @@ void Inspector::read_queues(Depth depth) {
     using enum RecordCopy::Extent;
     if (session_)
         session_->refresh();
+    memory_.forget();
     record_ = RecordCopy(process_, record_address_, depth == Depth::counters ? progress : everything);
 }
 
@@ -127,20 +128,42 @@ Rank Inspector::finish(std::span<const ThreadState> threads) {
     return rank;
 }
 
-std::string Inspector::snapshot(const Rank& rank) const {
-    if (!session_)
-        return encode_rank({.process = rank.process,
-                            .phase = bare_.phase,
-                            .problem = bare_.problem,
-                            .threads = rank.threads,
-                            .record = rank.record});
-    return encode_rank({.process = rank.process,
-                        .phase = rank.phase == Phase::gone ? Phase::gone : Phase::running,
-                        .problem = rank.problem,
-                        .layout = layout_,
-                        .threads = rank.threads,
-                        .record = rank.record,
-                        .recording = recording_});
+std::string Inspector::snapshot(const Rank& rank, std::time_t taken) const {
+    RankSnapshot snapshot{.process = rank.process,
+                          .phase = bare_.phase,
+                          .problem = bare_.problem,
+                          .threads = rank.threads,
+                          .record = rank.record,
+                          .time = std::max<std::time_t>(taken, 0)};
+    if (session_) {
+        snapshot.phase = rank.phase == Phase::gone ? Phase::gone : Phase::running;
+        snapshot.problem = rank.problem;
+        snapshot.layout = layout_;
+        snapshot.recording = recording_;
+    }
+    // Only a library that has been read is looked into.
+    if (const Module* mpi = rank.process.has_no_mpi ? nullptr : process_.mpi_module())
+        snapshot.library =
+            rank.family == nullptr
+                ? mpi->path.native()
+                : fmt::format("{} {} ({})", rank.family->name,
+                              constant_text(*mpi->binary, rank.family->build.version_strings), mpi->path.native());
+    return encode_rank(snapshot);
+}
+
+std::string constant_text(Binary& binary, const Family::Names& symbols) {
+    constexpr size_t longest = 80;
+    for (const std::string_view symbol : symbols)
+        if (const auto address = binary.find_symbol(std::string(symbol))) {
+            std::string text;
+            for (char c = 0;
+                 text.size() < longest &&
+                 binary.elf().read_constant(*address + text.size(), std::as_writable_bytes(std::span(&c, 1))) &&
+                 c != 0;)
+                text += c;
+            return text;
+        }
+    return {};
 }
 
 Rank bare_rank(const Identity& identity, Phase phase, std::string problem) {

@@ -1,6 +1,7 @@
 // Reading one live process or core into a Rank.
 #pragma once
 
+#include "base/read_ahead.hpp"
 #include "collect/source.hpp"
 #include "snapshot/recording.hpp"
 #include "stack/record_reader.hpp"
@@ -32,7 +33,7 @@ public:
     bool learn_if_useful(const Rank& rank);
 
     /// The rank's part of a snapshot. Needs an inspector that was made for a depth that keeps_reads().
-    std::string snapshot(const Rank& rank) const;
+    std::string snapshot(const Rank& rank, std::time_t taken) const;
 
 private:
     Thread describe(const ThreadState& state, bool is_first, Rank& rank);
@@ -43,6 +44,7 @@ private:
     Context& context_;
     Process& process_;
     std::function<ProbePlan()> plan_;
+    ReadAhead memory_{process_};
     std::shared_ptr<Recording> recording_;
     std::unique_ptr<Recorder> recorder_;
     std::unique_ptr<Session> session_;  ///< null if there are no queues to read
@@ -55,6 +57,9 @@ private:
     Address record_address_;  ///< null without the recorder
     RecordCopy record_;
 };
+
+/// The first of these strings that a library defines, or nothing. It is read from the file, and not from a process.
+std::string constant_text(Binary& binary, const Family::Names& symbols);
 
 /// A rank whose queues cannot be read, and its part of a snapshot.
 Rank bare_rank(const Identity& identity, Phase phase, std::string problem);

@@ -112,7 +112,7 @@ Look LocalRanks::look_once(const std::vector<pid_t>& pids, Depth depth) {
         if (keeps_reads(depth))
             look.encoded_ranks.push_back(rank.communicators.empty() && rank.threads.empty()
                                              ? snapshot_of_bare(rank)
-                                             : reader.inspector->snapshot(rank));
+                                             : reader.inspector->snapshot(rank, std::time(nullptr)));
     }
     return look;
 }

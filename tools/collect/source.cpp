@@ -26,8 +26,12 @@ std::vector<pid_t> pids_among(const TargetOptions& options) {
     return pids;
 }
 
-std::unique_ptr<Source> open_source(const TargetOptions& options, Context& context) {
+std::unique_ptr<Source> open_source(TargetOptions options, Context& context) {
     std::vector<pid_t> pids = pids_among(options);
+    if (const auto job = options.whole_job && !pids.empty() ? job_around(pids.front()) : std::nullopt) {
+        pids = {job->top};
+        options.batch_job = options.batch_job.empty() ? job->batch_job : options.batch_job;
+    }
     if (pids.empty() && !options.targets.empty())
         return std::make_unique<StoredSource>(options, context);
     return std::make_unique<ClusterSource>(std::move(pids), options, context, std::make_shared<Collectors>(options));

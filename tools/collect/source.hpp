@@ -10,6 +10,7 @@ namespace mqdump {
 /// How the user wants a job to be reached.
 struct TargetOptions {
     std::vector<std::string> targets;
+    bool whole_job = false;  ///< a rank stands for its job
     fs::path plugin;
     fs::path sysroot;
     std::string probe_launcher;
@@ -55,8 +56,9 @@ struct Look {
     std::vector<std::string> empty_hosts;    ///< that show no rank, which is a problem if any is missing
     Coverage coverage = Coverage::partial;
     Seconds pause{};  ///< for how long threads were held
+    std::optional<Provenance> provenance{};
 
-    Job into_job() && { return Job(std::move(ranks), coverage, std::move(problems)); }
+    Job into_job() && { return Job(std::move(ranks), coverage, std::move(problems), std::move(provenance)); }
 };
 
 /// Where a job's ranks come from: live processes, other hosts, or files.
@@ -72,7 +74,7 @@ public:
 /// The targets that are process ids; with no targets, the user's one job. Empty if the targets are files.
 std::vector<pid_t> pids_among(const TargetOptions& options);
 
-std::unique_ptr<Source> open_source(const TargetOptions& options, Context& context);
+std::unique_ptr<Source> open_source(TargetOptions options, Context& context);
 
 /// The snapshot file for a look that keeps_reads(). It lists the ranks known to have gone, too.
 std::string snapshot_of(std::vector<std::string> encoded_ranks, const Job& job);

@@ -1,5 +1,7 @@
 #include "collect/stored.hpp"
 
+#include <sys/stat.h>
+
 #include "base/compression.hpp"
 #include "base/error.hpp"
 #include "collect/inspector.hpp"
@@ -78,12 +80,16 @@ void StoredSource::add_file(const fs::path& path, Depth depth, Look& look) {
         return add_core(std::move(file), depth, look);
     decode_snapshot(file.head(file.size()), [&](const RankSnapshot& snapshot) {
         look.ranks.push_back(replay(context_.plugin, snapshot));
+        if (!look.provenance || look.provenance->library.empty())
+            look.provenance = {snapshot.time, snapshot.library};
         if (keeps_reads(depth) && snapshot.process.pid != 0)
             look.encoded_ranks.push_back(encode_rank(snapshot));
     });
 }
 
 void StoredSource::add_core(File file, Depth depth, Look& look) {
+    struct stat status{};
+    fstat(file.descriptor(), &status);
     CoreFile core(std::move(file), context_.binaries, sysroot_);
     try {
         if (core.mpi_module() == nullptr)
@@ -104,11 +110,11 @@ void StoredSource::add_core(File file, Depth depth, Look& look) {
         rank = inspector.finish(core.threads());
     } while (inspector.learn_if_useful(rank));
     if (keeps_reads(depth))
-        look.encoded_ranks.push_back(inspector.snapshot(rank));
+        look.encoded_ranks.push_back(inspector.snapshot(rank, status.st_mtime));
     look.ranks.push_back(std::move(rank));
 }
 
-Rank replay(const Plugin& plugin, const RankSnapshot& snapshot) {
+Rank replay(const Plugin& plugin, const RankSnapshot& snapshot, Transports* transports) {
     Rank rank = bare_rank(snapshot.process, snapshot.phase, printable_message(snapshot.problem));
     rank.world = snapshot.world;
     rank.threads = snapshot.threads;
@@ -119,6 +125,8 @@ Rank replay(const Plugin& plugin, const RankSnapshot& snapshot) {
                 session.use_layout(snapshot.layout);
             session.refresh();
             session.fill(rank);
+            if (transports != nullptr && rank.phase == Phase::running)
+                *transports = session.transports();
             if (rank.problem.empty())
                 rank.problem = printable_message(snapshot.problem);
         } catch (const Error& error) {

@@ -25,6 +25,6 @@ private:
 };
 
 /// Has the plug-in read a rank's queues again, from the recording.
-Rank replay(const Plugin& plugin, const RankSnapshot& snapshot);
+Rank replay(const Plugin& plugin, const RankSnapshot& snapshot, Transports* transports = nullptr);
 
 }  // namespace mqdump

@@ -9,10 +9,13 @@ std::array<std::pair<int32_t, int32_t>, 4> with_wildcards(int32_t source, int32_
 
 }  // namespace
 
-Matches::Matches(const Job& job) : job_(job) {
+Matches::Matches(const Job& job, const std::unordered_set<int32_t>& tags) : job_(job) {
     std::multiset<Key> taken;
+    std::optional<Key> last_receivable;
     const auto add_receivable = [&](const Key& message) {
         const auto& [receiver, key, is_collective, source, tag] = message;
+        if (std::exchange(last_receivable, message) == message)
+            return;
         for (const auto& form : with_wildcards(source, tag))
             receivable_.emplace_back(receiver, key, is_collective, form.first, form.second);
     };
@@ -27,14 +30,18 @@ Matches::Matches(const Job& job) : job_(job) {
                 continue;
             const CommKey key = job.key_of(rank, comm);
             const int32_t source = is_send ? comm.rank : operation.peer;
-            (is_send                              ? sends_
-             : operation.queue == Queue::receives ? receives_
-                                                  : unexpected_)
-                .emplace_back(*receiver, key, operation.is_collective(), source, operation.tag);
-            if (operation.queue == Queue::unexpected && holds_its_sender(operation))
-                taken.emplace(*receiver, key, operation.is_collective(), source, operation.tag);
-            else if (operation.queue == Queue::unexpected && !operation.has(mqdump_flag_probed))
-                add_receivable(unexpected_.back());
+            const bool is_named = tags.contains(operation.tag);
+            const Key own(*receiver, key, operation.is_collective(), source, is_named ? operation.tag : any);
+            if (operation.queue != Queue::unexpected) {
+                (is_send ? sends_ : receives_).push_back(own);
+                continue;
+            }
+            if (is_named)
+                unexpected_.push_back(own);
+            if (holds_its_sender(operation))
+                taken.insert(own);
+            else if (!operation.has(mqdump_flag_probed))
+                add_receivable(own);
         }
     for (const Key& send : sends_)
         if (const auto found = taken.find(send); found != taken.end())
@@ -42,7 +49,8 @@ Matches::Matches(const Job& job) : job_(job) {
         else
             add_receivable(send);
     for (std::vector<Key>* keys : {&receivable_, &receives_, &sends_, &unexpected_})
-        std::sort(keys->begin(), keys->end());
+        if (!std::ranges::is_sorted(*keys))
+            std::ranges::sort(*keys);
 }
 
 // Sends with one envelope cannot be told apart, so all of them must have arrived.

@@ -16,7 +16,8 @@ inline bool holds_its_sender(const Operation& message) {
 /// A send and a receive that match are on their way, however long they take.
 class Matches {
 public:
-    explicit Matches(const Job& job);
+    /// It can be asked only about these tags, and about any tag.
+    Matches(const Job& job, const std::unordered_set<int32_t>& tags);
 
     /// Is there a pending send, or an unexpected message, that this receive or probe would take?
     bool has_message_for(const Rank& receiver, const Envelope& wanted) const;

@@ -15,7 +15,7 @@ inline bool is_made_of_messages(const Rank& rank, const Call& call) {
 class WaitBuilder {
 public:
     WaitBuilder(const Job& job, const Evidence& evidence, Waits& waits)
-        : job_(job), evidence_(evidence), waits_(waits), graph_(waits.graph), matches_(job) {}
+        : job_(job), evidence_(evidence), waits_(waits), graph_(waits.graph), matches_(job, waits.tags) {}
 
     void build();
 

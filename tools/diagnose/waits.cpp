@@ -61,6 +61,12 @@ Waits::Waits(const Job& job, const Evidence& evidence) : partings(find_partings(
             for (const Call& poll : poller.polls)
                 waits.push_back({node, &poller.thread, &poll, true});
     }
+    for (const Wait& wait : waits)
+        tags.insert(wait.call->arguments.tag.value_or(any));
+    for (const Rank& rank : job.ranks())
+        for (const Operation& operation : rank.operations)
+            if (operation.queue != Queue::unexpected)
+                tags.insert(operation.tag);
     WaitBuilder(job, evidence, *this).build();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <set>
+#include <unordered_set>
 
 #include "diagnose/partings.hpp"
 #include "diagnose/proof.hpp"
@@ -78,6 +79,8 @@ struct Waits {
     std::set<Node> inferred;
     /// Vertices that may proceed for all that the records show, each with the rank that waits for it.
     std::vector<std::pair<Node, Vertex>> unproved;
+    /// Those that any send, receive or call names. A flood of other messages need not be indexed by its tags.
+    std::unordered_set<int32_t> tags;
     Partings partings;
     /// Of the sends, and requests of other kinds, of the ranks that cannot act.
     InTransit in_transit = InTransit::nothing;

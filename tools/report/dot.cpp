@@ -1,19 +1,13 @@
-// The graph of waits and unreceived messages, with like ranks folded into one box.
+// The graph, for Graphviz.
 
-#include <set>
+#include <ranges>
 
 #include "base/error.hpp"
-#include "report/position.hpp"
-#include "report/report.hpp"
+#include "report/graph.hpp"
 #include "report/wording.hpp"
 
 namespace mqdump {
 namespace {
-
-constexpr size_t most_single_culprits = 12;
-constexpr Node largest_unfolded_job = 6;
-constexpr size_t most_boxes = 40;
-constexpr size_t most_arrows = 160;
 
 /// Graphviz reads backslashes and character entities in labels.
 std::string as_label(std::string_view text) {
@@ -23,143 +17,31 @@ std::string as_label(std::string_view text) {
     return out + '"';
 }
 
-using BoxNumber = size_t;
-
-/// What the ranks in one box have in common.
-struct BoxKey {
-    bool is_culprit;
-    std::optional<Node> single_rank{};   ///< set if the box is for that rank alone
-    std::optional<Position> position{};  ///< none in the box for all those that got no other
-
-    auto operator<=>(const BoxKey&) const = default;
-};
-
-struct Box : BoxKey {
-    std::vector<Node> nodes{};
-};
-
-class Picture {
-public:
-    explicit Picture(const Report& report)
-        : report_(report), job_(report.job), box_of_(static_cast<size_t>(job_.size())) {
-        // The culprits get their boxes first, before those run out.
-        const std::span culprits = report.diagnosis.culprits();
-        for (const Node node : culprits)
-            put_in_box(node,
-                       {.is_culprit = true,
-                        .single_rank = culprits.size() <= most_single_culprits ? std::optional(node) : std::nullopt});
-        for (Node node = 0; node < job_.size(); ++node)
-            if (!std::ranges::binary_search(culprits, node))
-                put_in_box(node,
-                           {.is_culprit = false,
-                            .single_rank = job_.size() <= largest_unfolded_job ? std::optional(node) : std::nullopt});
-    }
-
-    const std::vector<std::optional<BoxNumber>>& box_of() const { return box_of_; }
-
-    std::string render() {
-        text_ = fmt::format("digraph mqdump {{\n  label={};\n  labelloc=t;\n  fontname=Helvetica;\n  rankdir=LR;\n"
-                            "  node [shape=box, style=\"rounded,filled\", fillcolor=\"#f3f4f6\", color=\"#6b7280\", "
-                            "fontname=Helvetica, fontsize=11, margin=\"0.15,0.07\"];\n"
-                            "  edge [fontname=Helvetica, fontsize=10, color=\"#374151\"];\n",
-                            as_label(report_.diagnosis.findings.empty()
-                                         ? render_headline(report_)
-                                         : describe(report_.diagnosis, report_.diagnosis.findings[0]).headline));
-        for (size_t i = 0; i < boxes_.size(); ++i)
-            text_ += fmt::format(
-                "  box{0} [label={1}, id=box{0}{2}];\n", i, as_label(label_of(boxes_[i])),
-                boxes_[i].is_culprit ? R"(, class="cause", fillcolor="#fee2e2", color="#b91c1c", penwidth=2)" : "");
-        add_waits();
-        add_messages();
-        if (arrows_ > most_arrows)
-            text_ +=
-                fmt::format("  more [shape=plain, style=\"\", label=\"{} not drawn;\\n--ranks narrows the graph\"];\n",
-                            counted(arrows_ - most_arrows, "arrow"));
-        return text_ + "}\n";
-    }
-
-private:
-    void put_in_box(Node node, BoxKey key) {
-        if (!report_.filter.shows(node))
-            return;
-        key.position = position_of(report_.diagnosis, node);
-        if (boxes_.size() >= most_boxes && !numbers_.contains(key))
-            key = {key.is_culprit};
-        const auto [entry, is_new] = numbers_.try_emplace(key, boxes_.size());
-        if (is_new)
-            boxes_.push_back({std::move(key)});
-        boxes_[entry->second].nodes.push_back(node);
-        box_of_[static_cast<size_t>(node)] = entry->second;
-    }
-
-    std::string label_of(const Box& box) const {
-        // A long list would make the box wide, and so the whole picture small.
-        constexpr size_t most_ranges = 3;
-        std::string list = rank_list(job_, box.nodes, most_ranges);
-        for (size_t at = list.find(" ("); at != std::string::npos; at = list.find(" (", at))
-            list[at] = '\n';
-        return fmt::format("{} {}\n{}", box.nodes.size() == 1 ? "rank" : "ranks", list,
-                           box.position ? position_text(*box.position, "\n") : "(other places)");
-    }
-
-    void add_arrow(BoxNumber from, BoxNumber to, const std::string& attributes) {
-        if (++arrows_ <= most_arrows)
-            text_ += fmt::format("  box{} -> box{} [{}];\n", from, to, attributes);
-    }
-
-    void add_waits() {
-        for (BoxNumber from = 0; from < boxes_.size(); ++from) {
-            const Box& box = boxes_[from];
-            if (report_.diagnosis.waits.state_of(box.nodes.front()) == RankState::finalizing)
-                continue;
-            const Awaited awaited = report_.diagnosis.waits.awaited_by(box.nodes);
-            std::set<BoxNumber> targets;
-            for (const Node node : awaited.ranks)
-                if (const auto target = box_of_[static_cast<size_t>(node)])
-                    targets.insert(*target);
-            for (const BoxNumber to : targets)
-                add_arrow(from, to,
-                          fmt::format("label=\"{}\"{}", awaited.any_of ? "waits for any" : "waits for",
-                                      box.is_culprit ? R"(, color="#b91c1c", fontcolor="#b91c1c", penwidth=2)" : ""));
-        }
-    }
-
-    void add_messages() {
-        std::map<std::pair<BoxNumber, BoxNumber>, std::vector<int32_t>> tags;
-        for (const Rank& rank : job_.ranks())
-            for (const Operation& operation : rank.operations) {
-                const auto peer = job_.peer_node(rank, operation);
-                if (!peer || operation.queue != Queue::unexpected || !operation.is_queued() ||
-                    !report_.filter.shows(rank, operation))
-                    continue;
-                const auto from = box_of_[static_cast<size_t>(*peer)];
-                const auto to = box_of_[static_cast<size_t>(job_.node_of(rank))];
-                if (from && to)
-                    tags[{*from, *to}].push_back(operation.tag);
-            }
-        for (const auto& [route, values] : tags)
-            add_arrow(route.first, route.second,
-                      fmt::format(R"(style=dashed, color="#2563eb", fontcolor="#2563eb", label={})",
-                                  as_label(fmt::format("{} unreceived, tag {}", values.size(), ranges(values, 2)))));
-    }
-
-    const Report& report_;
-    const Job& job_;
-    std::vector<Box> boxes_;
-    std::map<BoxKey, BoxNumber> numbers_;
-    std::vector<std::optional<BoxNumber>> box_of_;  ///< by node
-    std::string text_;
-    size_t arrows_ = 0;
-};
-
 }  // namespace
 
 std::string render_dot(const Report& report) {
-    return Picture(report).render();
-}
-
-std::vector<std::optional<size_t>> boxes_of(const Report& report) {
-    return Picture(report).box_of();
+    const Graph graph(report);
+    const Diagnosis& diagnosis = report.diagnosis;
+    std::string text =
+        fmt::format("digraph mqdump {{\n  label={};\n  labelloc=t;\n  fontname=Helvetica;\n  rankdir=LR;\n"
+                    "  node [shape=box, style=\"rounded,filled\", fillcolor=\"#f3f4f6\", color=\"#6b7280\", "
+                    "fontname=Helvetica, fontsize=11, margin=\"0.15,0.07\"];\n"
+                    "  edge [fontname=Helvetica, fontsize=10, color=\"#374151\"];\n",
+                    as_label(diagnosis.findings.empty() ? render_headline(report)
+                                                        : describe(diagnosis, diagnosis.findings[0]).headline));
+    for (const auto& [number, box] : std::views::enumerate(graph.boxes))
+        text +=
+            fmt::format("  box{0} [label={1}, id=box{0}{2}];\n", number, as_label(box.label),
+                        box.is_culprit ? R"(, class="cause", fillcolor="#fee2e2", color="#b91c1c", penwidth=2)" : "");
+    for (const auto& [from, to, label, is_message] : graph.arrows)
+        text += fmt::format("  box{} -> box{} [label={}{}];\n", from, to, as_label(label),
+                            is_message                     ? R"(, style=dashed, color="#2563eb", fontcolor="#2563eb")"
+                            : graph.boxes[from].is_culprit ? R"(, color="#b91c1c", fontcolor="#b91c1c", penwidth=2)"
+                                                           : "");
+    if (graph.arrows_left_out > 0)
+        text += fmt::format("  more [shape=plain, style=\"\", label=\"{} not drawn;\\n--ranks narrows the graph\"];\n",
+                            counted(graph.arrows_left_out, "arrow"));
+    return text + "}\n";
 }
 
 }  // namespace mqdump

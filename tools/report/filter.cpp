@@ -16,7 +16,11 @@ struct RankRange {
     int32_t last = 0;
 };
 
-/// [WORLD:]FIRST[-LAST]
+bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+/// [WORLD:]FIRST[-LAST]. page/operations.js reads the same.
 std::optional<RankRange> parse_range(std::string_view text) {
     const auto take_number = [&](int32_t& number) {
         const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -37,10 +41,23 @@ std::optional<RankRange> parse_range(std::string_view text) {
 
 }  // namespace
 
+bool Filter::set_tag(std::string_view text) {
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), tag.emplace());
+    return error == std::errc() && end == text.end() && *tag >= any;
+}
+
+std::string Filter::as_options() const {
+    return fmt::format("{}{}{}", ranks.empty() ? "" : " --ranks " + shell_quoted(ranks),
+                       communicator ? " --comm " + shell_quoted(*communicator) : "",
+                       tag ? fmt::format(" --tag={}", *tag) : "");
+}
+
 void Filter::bind(const Job& job) {
     chosen_.assign(ranks.empty() ? 0 : static_cast<size_t>(job.size()), false);
-    std::string list = ranks;
-    std::erase(list, ' ');
+    // A space between two numbers parts them, as reports do between worlds.
+    std::string list;
+    for (const std::string& word : split(ranks, ' '))
+        list += (!list.empty() && is_digit(list.back()) && is_digit(word.front()) ? "," : "") + word;
     for (const std::string& piece : split(list, ',')) {
         const auto range = parse_range(piece);
         if (!range)

@@ -11,7 +11,12 @@ public:
     std::optional<std::string> communicator;
     std::optional<int32_t> tag;
 
-    /// Must be called before the others. Throws Error if the job has no such rank or communicator.
+    /// Returns false unless it is a tag in decimal, or -1.
+    bool set_tag(std::string_view text);
+    /// Each after a space; empty if it narrows nothing.
+    std::string as_options() const;
+
+    /// Must be called before those below. Throws Error if the job has no such rank or communicator.
     void bind(const Job& job);
 
     bool shows(Node node) const { return chosen_.empty() || chosen_[static_cast<size_t>(node)]; }

@@ -12,8 +12,12 @@ inline void add_filter_options(CLI::App& app, Filter& filter, bool& unfolded) {
     app.add_option_function<std::string>(
            "--comm", [&filter](const std::string& name) { filter.communicator = name; }, "List only this communicator")
         ->type_name("NAME");
-    app.add_option_function<int32_t>(
-           "--tag", [&filter](int32_t tag) { filter.tag = tag; },
+    app.add_option_function<std::string>(
+           "--tag",
+           [&filter](const std::string& tag) {
+               if (!filter.set_tag(tag))
+                   throw CLI::ValidationError("--tag", tag + " is not a decimal number, or -1 for MPI_ANY_TAG");
+           },
            "List only operations with this tag; -1 for MPI_ANY_TAG")
         ->type_name("N");
     app.add_flag("--all", unfolded, "Fold nothing");

@@ -130,14 +130,14 @@ void append(std::string& out, const Rank& rank, const Operation& operation) {
         R"({}{{"peer":{},"world_peer":{},"tag":{},"bytes":{},"count":{},"datatype":{},"buffer":{},"request":{},"status":"{}")",
         out.empty() ? "" : ",", number(peer), number(operation.world_peer), number(operation.tag),
         number(operation.bytes), number(operation.count),
-        operation.datatype.empty() ? "null" : to_text(operation.datatype), pointer(operation.buffer),
+        operation.datatype.empty() ? "null" : to_text(operation.datatype.text()), pointer(operation.buffer),
         pointer(operation.request), states[static_cast<size_t>(operation.state)]);
     if (operation.peer_world != unknown)
         fmt::format_to(to, R"(,"peer_world":{})", operation.peer_world);
     if (!operation.is_queued())
         fmt::format_to(to, R"(,"queue":"{}")", queues[static_cast<size_t>(operation.queue)]);
     if (operation.is_collective())
-        fmt::format_to(to, R"(,"name":{})", to_text(or_null(operation.step)));
+        fmt::format_to(to, R"(,"name":{})", to_text(or_null(std::string(operation.step.text()))));
     for (const auto& [flag, name] : flags)
         if (operation.has(flag))
             fmt::format_to(to, R"(,"{}":true)", name);
@@ -168,6 +168,8 @@ public:
                        {"findings", findings},
                        {"unless", unless},
                        {"notes", render_notes(diagnosis)}});
+        if (const auto& taken = job_.provenance(); taken && taken->time != 0)
+            out_ += ",\"snapshot\":" + to_text({{"time", taken->time}, {"library", or_null(taken->library)}});
         out_ += ",\n\"ranks\":[";
         const char* separator = "\n";
         for (const Rank& rank : job_.ranks())

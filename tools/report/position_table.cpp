@@ -44,7 +44,7 @@ std::map<std::string, std::vector<Node>> split_by_wait(const Report& report, con
 
 }  // namespace
 
-std::string render_positions(const Report& report) {
+std::pair<std::vector<Row>, size_t> position_rows(const Report& report) {
     const Job& job = report.job;
     const Diagnosis& diagnosis = report.diagnosis;
     const auto culprits = diagnosis.culprits().size() <= most_rows / 2 ? diagnosis.culprits() : std::span<const Node>();
@@ -73,6 +73,11 @@ std::string render_positions(const Report& report) {
                         position->place && !std::ranges::binary_search(culprits, nodes.front())
                             ? circumstances_text(job, *job.at(nodes.front()), *position->place)
                             : ""});
+    return {std::move(rows), left_out};
+}
+
+std::string render_positions(const Report& report) {
+    const auto [rows, left_out] = position_rows(report);
     return render_table(rows, report.style) +
            (left_out > 0 ? fmt::format("and {} more rows; --all shows them\n", left_out) : "");
 }

@@ -19,25 +19,16 @@ struct Entry {
     const Operation* operation;
 };
 
+/// A flood is made of such neighbours, and what holds for one need not be worked out for the next.
+bool differ_only_in_contents(const Entry& a, const Entry& b) {
+    const auto rest_of = [](const Operation& each) {
+        return std::tie(each.communicator, each.queue, each.state, each.flags, each.peer, each.world_peer, each.step);
+    };
+    return a.rank == b.rank && rest_of(*a.operation) == rest_of(*b.operation);
+}
+
 /// Each step lets operations that differ in one more way share a row.
 enum class Fold { repeats, tags, peers, ranks, communicators };
-
-std::string remarks_on(const Operation& operation) {
-    constexpr std::pair<int, const char*> flags[] = {{mqdump_flag_persistent, "persistent"},
-                                                     {mqdump_flag_partitioned, "partitioned"},
-                                                     {mqdump_flag_synchronous, "synchronous"},
-                                                     {mqdump_flag_probed, "probed"},
-                                                     {mqdump_flag_maybe_collective, "perhaps collective"}};
-    std::vector<std::string> remarks;
-    if (!operation.step.empty())
-        remarks.push_back(printable(operation.step));
-    if (operation.state == State::matched && !operation.has(mqdump_flag_probed))
-        remarks.emplace_back("matched");
-    for (const auto& [flag, word] : flags)
-        if (operation.has(flag))
-            remarks.emplace_back(word);
-    return fmt::format("{}", fmt::join(remarks, ", "));
-}
 
 std::string values_text(std::vector<int32_t> values, const std::function<std::string(std::vector<int32_t>)>& list) {
     const bool has_any = std::erase(values, any) > 0;
@@ -63,7 +54,8 @@ std::string sizes_text(std::span<const Entry> entries) {
         first.count >= 0 && !first.datatype.empty() && std::ranges::all_of(entries, [&](const Entry& entry) {
             return entry.operation->datatype == first.datatype && entry.operation->count == first.count;
         });
-    return size_text(first.bytes) + (has_type ? fmt::format(" ({} x {})", first.count, printable(first.datatype)) : "");
+    return size_text(first.bytes) +
+           (has_type ? fmt::format(" ({} x {})", first.count, printable(first.datatype.text())) : "");
 }
 
 /// What name_of() goes by.
@@ -79,7 +71,13 @@ Row row_for(const Job& job, std::span<const Entry> entries) {
     std::set<std::pair<std::string_view, uint64_t>> names;
     const Entry& first = entries.front();
     bool same_remarks = true;
-    for (const auto& [rank, operation] : entries) {
+    for (const Entry* before = nullptr; const Entry& entry : entries) {
+        const auto& [rank, operation] = entry;
+        if (tags.empty() || tags.back() != operation->tag)
+            tags.push_back(operation->tag);
+        if (const Entry* other = std::exchange(before, &entry);
+            other != nullptr && differ_only_in_contents(*other, entry))
+            continue;
         ranks.push_back(job.node_of(*rank));
         peers.push_back(operation->peer == any
                             ? any
@@ -87,7 +85,6 @@ Row row_for(const Job& job, std::span<const Entry> entries) {
                                   .value_or(operation->world_peer >= 0 && operation->world_peer < job.size()
                                                 ? operation->world_peer
                                                 : unknown));
-        tags.push_back(operation->tag);
         names.insert(label_of(rank->owner_of(*operation)));
         same_remarks &= std::tie(operation->flags, operation->state, operation->step) ==
                         std::tie(first.operation->flags, first.operation->state, first.operation->step);
@@ -116,8 +113,16 @@ std::optional<std::vector<std::vector<Entry>>> fold(const std::vector<Entry>& en
         std::tuple<const Rank*, std::string_view, uint64_t, Queue, State, bool, int32_t, int32_t, int64_t, uint8_t>;
     std::map<Key, size_t> indices;
     std::vector<std::vector<Entry>> groups;
-    for (const Entry& entry : entries) {
+    size_t index = 0;
+    for (const Entry* before = nullptr; const Entry& entry : entries) {
         const Operation& operation = *entry.operation;
+        if (const Entry* other = std::exchange(before, &entry);
+            other != nullptr && differ_only_in_contents(*other, entry) &&
+            (level >= Fold::tags ||
+             (other->operation->tag == operation.tag && other->operation->bytes == operation.bytes))) {
+            groups[index].push_back(entry);
+            continue;
+        }
         const Communicator& comm = entry.rank->owner_of(operation);
         const auto below = [&]<class T>(Fold step, T value) { return level < step ? value : T(); };
         const Key key(below(Fold::ranks, entry.rank), below(Fold::communicators, std::string_view(comm.name)),
@@ -125,7 +130,7 @@ std::optional<std::vector<std::vector<Entry>>> fold(const std::vector<Entry>& en
                       operation.is_unfinished() && level >= Fold::peers ? State::pending : operation.state,
                       operation.is_collective(), below(Fold::peers, operation.peer), below(Fold::tags, operation.tag),
                       below(Fold::tags, operation.bytes), below(Fold::tags, operation.flags));
-        const size_t index = indices.try_emplace(key, groups.size()).first->second;
+        index = indices.try_emplace(key, groups.size()).first->second;
         if (index == limit)
             return std::nullopt;
         if (index == groups.size())
@@ -154,10 +159,10 @@ std::string render_queues(const Report& report) {
                               ? report.diagnosis.culprits()
                               : std::span<const Node>();
 
-    // The ranks at fault keep their detail, however many others there are. The messages of collectives matter least.
+    // The ranks at fault keep their detail, however many others there are.
     std::vector<Entry> of_culprits;
     std::vector<Entry> of_others;
-    std::vector<Entry> collective;
+    bool has_collective_traffic = false;
     bool sees_everything = true;
     for (const Rank& rank : job.ranks()) {
         const Node node = job.node_of(rank);
@@ -168,11 +173,10 @@ std::string render_queues(const Report& report) {
             std::ranges::all_of(rank.communicators, [](const Communicator& comm) { return comm.incomplete == 0; });
         const bool is_culprit = std::ranges::binary_search(culprits, node);
         for (const Operation& operation : rank.operations)
-            if (report.filter.shows(rank, operation))
-                (operation.is_collective() && !report.style.unfolded ? collective
-                 : is_culprit                                        ? of_culprits
-                                                                     : of_others)
-                    .push_back({&rank, &operation});
+            if (operation.is_collective() && !report.style.unfolded)
+                has_collective_traffic |= report.filter.shows(rank, operation);
+            else if (report.filter.shows(rank, operation))
+                (is_culprit ? of_culprits : of_others).push_back({&rank, &operation});
     }
 
     std::vector<Row> rows = {{"Rank", "Communicator", "Queue", "Peer", "Tag", "Size", "Count", "Remarks"}};
@@ -183,11 +187,11 @@ std::string render_queues(const Report& report) {
     } else {
         folded |= add_folded(rows, job, of_culprits, most_rows / 2);
         folded |= add_folded(rows, job, of_others, most_rows - std::min(rows.size() - 1, most_rows / 2));
-        add_folded(rows, job, collective, 2);
     }
     if (rows.size() == 1)
-        return sees_everything ? "No operations are pending.\n"
-                               : "No pending operation was seen, but some queues cannot be seen.\n";
+        return !sees_everything         ? "No pending operation was seen, but some queues cannot be seen.\n"
+               : has_collective_traffic ? "Only the messages of collectives are pending; --all shows them.\n"
+                                        : "No operations are pending.\n";
     return render_table(rows, report.style) +
            (folded ? "Rows are folded; --all, --ranks, --comm and --tag show more.\n" : "");
 }

@@ -3,7 +3,7 @@
 
 #include "report/filter.hpp"
 #include "report/statements.hpp"
-#include "report/style.hpp"
+#include "report/table.hpp"
 
 namespace mqdump {
 
@@ -17,13 +17,16 @@ struct Report {
 std::string render_text(const Report& report);
 std::string render_json(const Report& report);
 std::string render_dot(const Report& report);
-/// For each node, the N of the graph's "boxN" that holds it; none if the filter leaves it out.
-std::vector<std::optional<size_t>> boxes_of(const Report& report);
-/// `picture` is the graph as SVG, or a sentence on why there is none.
-std::string render_html(const Report& report, std::string_view picture);
+std::string render_html(const Report& report);
 
 // Parts of the text report.
 std::string render_headline(const Report& report);
+/// When, where and on which MPI; empty unless the job is from a snapshot.
+std::string render_provenance(const Job& job);
+/// The headline, the findings and the doubts.
+std::string render_verdict(const Report& report);
+/// The rows, the heading first, and how many are left out.
+std::pair<std::vector<Row>, size_t> position_rows(const Report& report);
 std::string render_positions(const Report& report);
 std::string render_queues(const Report& report);
 std::string render_stacks(const Report& report);

@@ -1,5 +1,6 @@
 // The text report: the verdict and its causes first, then the tables.
 
+#include <ranges>
 #include <set>
 
 #include "base/error.hpp"
@@ -72,20 +73,47 @@ std::string render_headline(const Report& report) {
     return text;
 }
 
-std::string render_text(const Report& report) {
+std::string render_provenance(const Job& job) {
+    constexpr size_t most_hosts = 3;
+    if (!job.provenance())
+        return {};
+    std::set<std::string> hosts;
+    std::string library = printable(job.provenance()->library);
+    for (const Rank& rank : job.ranks()) {
+        if (!rank.process.host.empty() && hosts.size() <= most_hosts)
+            hosts.insert(printable(rank.process.host));
+        if (library.empty() && rank.family != nullptr)
+            library = rank.family->name;
+    }
+    std::string text = "From a snapshot";
+    if (job.provenance()->time != 0)
+        text += " taken " + time_text(job.provenance()->time);
+    if (!hosts.empty())
+        text += fmt::format(" on {}{}", fmt::join(hosts | std::views::take(most_hosts), ", "),
+                            hosts.size() > most_hosts ? " and others" : "");
+    return text + (library.empty() ? "" : ", with " + library);
+}
+
+std::string render_verdict(const Report& report) {
     const Diagnosis& diagnosis = report.diagnosis;
     std::string text = paint(render_headline(report), colour_of(diagnosis), report.style) + '\n';
+    if (const std::string provenance = render_provenance(report.job); !provenance.empty())
+        text += provenance + '\n';
     text += render_findings(report);
     // The headline has told of one look.
     for (const auto& [doubt, nodes] : diagnosis.unless)
         if (doubt != Doubt::one_look)
             text += "Unless: " + describe(report.job, doubt, nodes).headline + '\n';
-    text += '\n' + render_positions(report) + '\n' + render_queues(report);
+    return text;
+}
+
+std::string render_text(const Report& report) {
+    std::string text = render_verdict(report) + '\n' + render_positions(report) + '\n' + render_queues(report);
     if (report.style.history > 0)
         text += '\n' + render_history(report);
     if (report.style.with_stacks)
         text += '\n' + render_stacks(report);
-    const std::vector<std::string> notes = render_notes(diagnosis);
+    const std::vector<std::string> notes = render_notes(report.diagnosis);
     if (!notes.empty())
         text += '\n';
     for (const std::string& note : notes)

@@ -1,8 +1,50 @@
 #include "report/wording.hpp"
 
+#include <chrono>
+
 #include "base/error.hpp"
 
 namespace mqdump {
+namespace {
+
+/// World ranks in the group's own order, such as "0-3" or "1,3,...,63". It goes by runs, since a group may be huge.
+std::string members_text(const Group& group) {
+    constexpr size_t most_runs = 3;
+    std::vector<std::string> parts;
+    for (const auto& [start, count, first, stride] :
+         std::span(group.runs()).first(std::min(group.runs().size(), most_runs))) {
+        const int64_t last = first + int64_t{stride} * (count - 1);
+        parts.push_back(first < 0    ? "?"
+                        : count == 1 ? fmt::format("{}", first)
+                        : count == 2 ? fmt::format("{},{}", first, last)
+                        : std::abs(stride) == 1
+                            ? fmt::format("{}-{}", first, last)
+                            : fmt::format("{},{},{}{}", first, first + stride, count > 3 ? "...," : "", last));
+    }
+    return fmt::format("{}{}", fmt::join(parts, ","), group.runs().size() > most_runs ? ",..." : "");
+}
+
+/// Members agree on the id, so it reads the same in all of them.
+std::string description_of(const Communicator& comm) {
+    constexpr std::array purposes = {"unnamed", "a window's", "a file's"};
+    std::vector<const Group*> sides;
+    int64_t size = 0;
+    for (const auto& side : {comm.group, comm.remote_group})
+        if (side && !side->empty()) {
+            sides.push_back(side.get());
+            size += side->size();
+        }
+    std::ranges::sort(sides, {}, [](const Group* side) { return side->lowest().value_or(most_ranks); });
+    std::string text = fmt::format("{} #{}", purposes[static_cast<size_t>(comm.purpose)], (comm.id & 0xffffff) >> 4);
+    for (const Group* side : sides)
+        text += (side != sides.front() ? " and "
+                 : size == 1           ? ", rank "
+                                       : fmt::format(", {} ranks: ", size)) +
+                members_text(*side);
+    return text;
+}
+
+}  // namespace
 
 std::string ranges(std::vector<int32_t> values, size_t most) {
     values = ascending(std::move(values));
@@ -58,14 +100,17 @@ std::string size_text(int64_t bytes) {
     return fmt::format("{:.4g} {}", value, units[unit]);
 }
 
+std::string time_text(int64_t seconds_since_1970) {
+    return std::format("{:%F %T} UTC", std::chrono::sys_seconds(std::chrono::seconds(seconds_since_1970)));
+}
+
 std::string tag_phrase(int32_t tag) {
     return tag == any ? "any tag" : tag == unknown ? "an unknown tag" : fmt::format("tag {}", tag);
 }
 
 std::string name_of(const Communicator& comm) {
-    // Members agree on the id, so an unnamed communicator reads the same in all of them.
     if (comm.name.empty() || comm.name.starts_with(" ("))
-        return fmt::format("(unnamed {}.{}){}", comm.id >> 24, (comm.id & 0xffffff) >> 4, printable(comm.name));
+        return fmt::format("({}){}", description_of(comm), printable(comm.name));
     return printable(comm.name);
 }
 
@@ -83,6 +128,23 @@ std::string queue_name(const Operation& operation) {
     constexpr std::array states = {"", "", "finished ", "cancelled ", "inactive ", ""};
     return fmt::format("{}{}{}", states[static_cast<size_t>(operation.state)],
                        operation.is_collective() ? "collective " : "", queues[static_cast<size_t>(operation.queue)]);
+}
+
+std::string remarks_on(const Operation& operation) {
+    constexpr std::pair<int, const char*> flags[] = {{mqdump_flag_persistent, "persistent"},
+                                                     {mqdump_flag_partitioned, "partitioned"},
+                                                     {mqdump_flag_synchronous, "synchronous"},
+                                                     {mqdump_flag_probed, "probed"},
+                                                     {mqdump_flag_maybe_collective, "perhaps collective"}};
+    std::vector<std::string> remarks;
+    if (!operation.step.empty())
+        remarks.push_back(printable(operation.step.text()));
+    if (operation.state == State::matched && !operation.has(mqdump_flag_probed))
+        remarks.emplace_back("matched");
+    for (const auto& [flag, word] : flags)
+        if (operation.has(flag))
+            remarks.emplace_back(word);
+    return fmt::format("{}", fmt::join(remarks, ", "));
 }
 
 }  // namespace mqdump

@@ -22,6 +22,7 @@ inline std::string rank_phrase(const Job& job, Node node) {
 /// "1 host" or "2 hosts".
 std::string counted(size_t count, std::string_view noun);
 std::string size_text(int64_t bytes);
+std::string time_text(int64_t seconds_since_1970);
 std::string tag_phrase(int32_t tag);
 
 std::string name_of(const Communicator& comm);
@@ -34,5 +35,7 @@ inline std::string name_of(const Call& call) {
 }
 /// The word for an operation's queue, or for why it is in none.
 std::string queue_name(const Operation& operation);
+/// Such as "persistent, synchronous".
+std::string remarks_on(const Operation& operation);
 
 }  // namespace mqdump

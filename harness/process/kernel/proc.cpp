@@ -12,6 +12,10 @@
 
 namespace mqdump::proc {
 
+uint64_t nanoseconds_in(uint64_t ticks) {
+    return ticks * (1'000'000'000 / static_cast<uint64_t>(sysconf(_SC_CLK_TCK)));
+}
+
 fs::path path(pid_t pid, std::string_view entry) {
     const bool is_of_the_task = entry == "task" || entry == "status";
     return fmt::format("/proc/{}/{}", is_of_the_task ? pid : living_thread(pid), entry);

@@ -12,6 +12,9 @@ fs::path path(pid_t pid, std::string_view entry);
 /// The processes in /proc, a process's threads, or its descriptors.
 std::vector<int> numbered_entries(const fs::path& folder);
 
+/// Of the kernel's clock ticks.
+uint64_t nanoseconds_in(uint64_t ticks);
+
 struct Status {
     char state = '?';
     pid_t parent = 0;

@@ -143,8 +143,7 @@ void note_sleeps(LiveProcess& process, std::span<const ThreadState> states, Rank
         }
     for (Thread& thread : rank.threads)
         if (is_in(thread, CallKind::poll) && thread.frames.front().function.ends_with("sched_yield"))
-            thread.kernel_time = proc::status(thread.id).value_or(proc::Status()).kernel_ticks *
-                                 (1'000'000'000 / static_cast<uint64_t>(sysconf(_SC_CLK_TCK)));
+            thread.kernel_time = proc::nanoseconds_in(proc::status(thread.id).value_or(proc::Status()).kernel_ticks);
 }
 
 }  // namespace mqdump

@@ -19,8 +19,7 @@ std::string read_entry(pid_t thread, const char* entry) {
 uint64_t run_time_of(pid_t thread) {
     if (const uint64_t exact = std::strtoull(read_entry(thread, "schedstat").c_str(), nullptr, 10); exact != 0)
         return exact;
-    return proc::status(thread).value_or(proc::Status()).run_ticks *
-           (1'000'000'000 / static_cast<uint64_t>(sysconf(_SC_CLK_TCK)));
+    return proc::nanoseconds_in(proc::status(thread).value_or(proc::Status()).run_ticks);
 }
 
 /// Whether the kernel resumes this call after a stop, with the same result and deadline; signal(7) lists those that

@@ -1,119 +1,79 @@
 #include "collect/remote/collector_reply.hpp"
 
 #include "base/compression.hpp"
-#include "base/error.hpp"
+#include "collect/remote/packing.hpp"
 #include "family/families.hpp"
-#include "records/record_json.hpp"
-
-template <>
-struct nlohmann::adl_serializer<const mqdump::Family*> {
-    static void to_json(json& out, const mqdump::Family* family) { out = family != nullptr ? family->name : ""; }
-    static void from_json(const json& in, const mqdump::Family*& family) {
-        family = mqdump::family_named(in.get<std::string>());
-    }
-};
-
-/// Records that come in large numbers are sent as arrays, since member names would be most of the text to parse.
-#define MQDUMP_ROW_WRITE(member) json.push_back(value.member);
-#define MQDUMP_ROW_READ(member) json.at(column++).get_to(value.member);
-#define MQDUMP_ROW(Type, ...)                                                                                          \
-    void to_json(nlohmann::json& json, const Type& value) {                                                            \
-        NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(MQDUMP_ROW_WRITE, __VA_ARGS__))                                       \
-    }                                                                                                                  \
-    void from_json(const nlohmann::json& json, Type& value) { /* NOLINT(bugprone-macro-parentheses) */                 \
-        size_t column = 0;                                                                                             \
-        NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(MQDUMP_ROW_READ, __VA_ARGS__))                                        \
-    }
 
 namespace mqdump {
 
-MQDUMP_ROW(Operation, communicator, queue, state, path, flags, peer, world_peer, tag, bytes, count, datatype, step,
-           handle, request, peer_request, buffer)
-MQDUMP_ROW(Communicator, id, name, handle, send_context, receive_context, rank, size, parent, role, incomplete)
-MQDUMP_ROW(Window, handle, communicator, locks, exposed_to, accessing)
-MQDUMP_ROW(Rank, process, phase, problem, job_name, rank, world_size, thread_level, claims, shared_memory, inbox,
-           family, why_incomplete, by_other_plugin, is_verified, has_unlisted_requests, shows_arrivals, loses_packets,
-           movement, communicators, operations, windows, groups, threads, record)
+MQDUMP_MEMBERS(Operation, communicator, queue, state, path, flags, peer, world_peer, tag, bytes, count, datatype, step,
+               handle, request, peer_request, buffer)
+MQDUMP_MEMBERS(Communicator, id, name, handle, send_context, receive_context, rank, size, parent, role, incomplete)
+MQDUMP_MEMBERS(Window, handle, communicator, locks, exposed_to, accessing)
+MQDUMP_MEMBERS(Rank, process, phase, problem, job_name, rank, world_size, thread_level, claims, shared_memory, inbox,
+               why_incomplete, by_other_plugin, is_verified, has_unlisted_requests, shows_arrivals, loses_packets,
+               movement, communicators, operations, windows, groups, threads, record)
 
 namespace {
 
 constexpr size_t largest_reply = size_t{1} << 30;
 
-/// The ranks of a host share their groups and, mostly, their stacks. Each is sent once.
-class Table {
+/// The ranks of a host share their groups. Each is sent where it first occurs, and after that only its number.
+class SharedGroups {
 public:
-    size_t index_of(nlohmann::json value) {
-        const auto [entry, is_new] = indices_.try_emplace(to_text(value), values.size());
+    void pack(Packer& out, const std::shared_ptr<const Group>& group) {
+        Packer runs;
+        runs(group ? *group : Group());
+        const auto [entry, is_new] = numbers_.try_emplace(std::move(runs.bytes), numbers_.size());
+        out(entry->second);
         if (is_new)
-            values.push_back(std::move(value));
-        return entry->second;
+            out.bytes += entry->first;
     }
 
-    nlohmann::json values = nlohmann::json::array();
+    std::shared_ptr<const Group> unpack(Unpacker& in) {
+        if (const auto number = in.take<uint32_t>(); number < groups_.size())
+            return groups_[number];
+        auto group = in.take<Group>();
+        return groups_.emplace_back(group.empty() ? nullptr : std::make_shared<const Group>(std::move(group)));
+    }
 
 private:
-    std::map<std::string, size_t> indices_;
+    std::map<std::string, uint32_t> numbers_;
+    std::vector<std::shared_ptr<const Group>> groups_;
 };
-
-Look read_contents(std::string_view contents) {
-    const size_t end = contents.find('\n');
-    const auto json = nlohmann::json::parse(contents.substr(0, end));
-    contents.remove_prefix(end + 1);
-
-    std::vector<std::shared_ptr<const Group>> groups;
-    for (const auto& runs : json.at("groups"))
-        groups.push_back(runs.is_null() ? nullptr : std::make_shared<const Group>(runs.get<Group>()));
-    const auto stacks = json.at("stacks").get<std::vector<std::vector<Frame>>>();
-
-    Look look{.problems = json.at("problems"), .pause = Seconds(json.at("pause").get<double>())};
-    for (const auto& entry : json.at("ranks")) {
-        Rank& rank = look.ranks.emplace_back(entry.get<Rank>());
-        auto shared = entry.back().begin();
-        for (Communicator& comm : rank.communicators) {
-            comm.group = groups.at(*shared++);
-            comm.remote_group = groups.at(*shared++);
-        }
-        for (Thread& thread : rank.threads)
-            thread.frames = stacks.at(*shared++);
-    }
-    for (const size_t size : json.at("encoded_ranks")) {
-        look.encoded_ranks.emplace_back(contents.substr(0, size));
-        contents.remove_prefix(look.encoded_ranks.back().size());
-    }
-    return look;
-}
 
 }  // namespace
 
 std::string encode_reply(const Look& look) {
-    Table groups;
-    Table stacks;
-    nlohmann::json json = {{"problems", look.problems}, {"pause", look.pause.count()}};
-    auto& ranks = json["ranks"] = nlohmann::json::array();
-    for (Rank rank : look.ranks) {
-        std::vector<size_t> shared;
-        for (const Communicator& comm : rank.communicators)
-            for (const auto& group : {comm.group, comm.remote_group})
-                shared.push_back(groups.index_of(group ? nlohmann::json(*group) : nlohmann::json()));
-        for (Thread& thread : rank.threads)
-            shared.push_back(stacks.index_of(std::exchange(thread.frames, {})));
-        ranks.emplace_back(rank).push_back(shared);
+    Packer out;
+    SharedGroups groups;
+    out(look.problems, look.pause.count(), look.ranks, look.encoded_ranks);
+    for (const Rank& rank : look.ranks) {
+        out(rank.family != nullptr ? rank.family->name : "");
+        for (const Communicator& comm : rank.communicators) {
+            groups.pack(out, comm.group);
+            groups.pack(out, comm.remote_group);
+        }
     }
-    json["groups"] = std::move(groups.values);
-    json["stacks"] = std::move(stacks.values);
-    auto& sizes = json["encoded_ranks"] = nlohmann::json::array();
-    for (const std::string& encoded : look.encoded_ranks)
-        sizes.push_back(encoded.size());
-
-    return compress(fmt::format("{}\n{}", to_text(json), fmt::join(look.encoded_ranks, "")));
+    return compress(out.bytes);
 }
 
 Look decode_reply(std::string_view encoded) {
-    try {
-        return read_contents(take_zstd_frame(encoded, largest_reply));
-    } catch (const nlohmann::json::exception&) {
-        throw Error("its answer is garbled");
+    const std::string contents = take_zstd_frame(encoded, largest_reply);
+    Unpacker in(contents);
+    SharedGroups groups;
+    Look look;
+    in(look.problems);
+    look.pause = Seconds(in.take<double>());
+    in(look.ranks, look.encoded_ranks);
+    for (Rank& rank : look.ranks) {
+        rank.family = family_named(in.take<std::string>());
+        for (Communicator& comm : rank.communicators) {
+            comm.group = groups.unpack(in);
+            comm.remote_group = groups.unpack(in);
+        }
     }
+    return look;
 }
 
 }  // namespace mqdump

@@ -11,6 +11,11 @@ using Message = NearMiss::Message;
 
 constexpr size_t most_findings = 4;
 
+bool is_alike(const Operation& a, const Operation& b) {
+    return std::tie(a.communicator, a.queue, a.state, a.flags, a.peer, a.tag) ==
+           std::tie(b.communicator, b.queue, b.state, b.flags, b.peer, b.tag);
+}
+
 /// The messages that will never be received, indexed by each part of their envelope but one. Only the first under each
 /// key is kept. Where a receive may have a wildcard, messages are entered under `any` too.
 class UnreceivedMessages {
@@ -23,8 +28,16 @@ public:
 
     explicit UnreceivedMessages(const Judgement& judgement) {
         const Job& job = judgement.job;
+        // Of a flood, the first messages stand for all whose tag nothing names.
+        constexpr ptrdiff_t most_of_other_tags = 4096;
         for (const Rank& rank : job.ranks())
-            for (const Operation& operation : rank.operations) {
+            for (const Operation* before = nullptr; const Operation& operation : rank.operations) {
+                const bool is_far_back = &operation - rank.operations.data() > most_of_other_tags;
+                if (const Operation* other = std::exchange(before, &operation);
+                    is_far_back && (is_alike(*other, operation) ||
+                                    (other->communicator == operation.communicator && other->queue == operation.queue &&
+                                     !judgement.waits.tags.contains(operation.tag))))
+                    continue;
                 const auto peer = job.peer_node(rank, operation);
                 if (!peer || operation.queue == Queue::receives || operation.state != State::pending ||
                     operation.tag < 0 || operation.has(mqdump_flag_collective | mqdump_flag_maybe_collective))

@@ -43,6 +43,8 @@ const Wait* wait_to_send(const Judgement& judgement, Node sender, Node receiver,
 }  // namespace
 
 std::vector<Finding> find_probed_only(const Judgement& judgement) {
+    if (std::ranges::all_of(judgement.waits.waits, [](const Wait& wait) { return wait.sends.empty(); }))
+        return {};
     for (const Rank& rank : judgement.job.ranks())
         for (const Operation& message : rank.operations) {
             const Node receiver = judgement.job.node_of(rank);

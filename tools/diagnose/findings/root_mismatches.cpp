@@ -40,7 +40,7 @@ std::optional<Finding> after_others_have_left(const Judgement& judgement, const 
         const Rank& rank = *judgement.job.at(wait->node);
         return std::ranges::none_of(rank.operations, [&](const Operation& operation) {
             return operation.queue == Queue::unexpected && operation.is_collective() &&
-                   "MPI_" + operation.step == instance.call && rank.owner_of(operation).id == instance.comm->id;
+                   instance.call.substr(4) == operation.step.text() && rank.owner_of(operation).id == instance.comm->id;
         });
     });
     if (waits.empty())

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include <sched.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace mqdump::probe {
@@ -52,7 +53,7 @@ void allow_naps_in_calls() {
     sigevent event{};
     event.sigev_signo = SIGRTMIN + 4;
     event.sigev_notify = SIGEV_THREAD_ID;
-    event._sigev_un._tid = gettid();
+    event._sigev_un._tid = static_cast<pid_t>(syscall(SYS_gettid));
     timer_t made{};
     if (sigaction(event.sigev_signo, &action, nullptr) == 0 && timer_create(CLOCK_MONOTONIC, &event, &made) == 0)
         timer = made;
