@@ -5,11 +5,12 @@
 namespace mqdump {
 namespace {
 
-bool is_possible(const Group& group) {
+bool is_possible(const Group& group, int32_t world_size) {
     int64_t size = 0;
     return std::ranges::all_of(group.runs(), [&](const mqdump_run& run) {
         const int64_t last = run.first + int64_t{run.stride} * (int64_t{run.count} - 1);
-        const bool is_known = run.first >= 0 && run.first < most_ranks && last >= 0 && last < most_ranks;
+        const bool is_known =
+            run.first >= 0 && run.first < world_size && last >= 0 && last < world_size && run.count <= world_size;
         return run.start == size && run.count > 0 && (size += run.count) <= most_ranks &&
                (is_known || (run.first == unknown && run.stride == 0));
     });
@@ -82,8 +83,9 @@ bool Record::is_plausible() const {
            std::ranges::all_of(
                scopes,
                [&](const RecordedScope& scope) {
-                   return is_possible(scope.group) && is_possible(scope.remote_group) && scope.rank >= 0 &&
-                          scope.rank <= std::max(scope.group.size() - 1, 0) && scope.log.size() <= scope.collectives &&
+                   return is_possible(scope.group, world_size) && is_possible(scope.remote_group, world_size) &&
+                          scope.rank >= 0 && scope.rank <= std::max(scope.group.size() - 1, 0) &&
+                          scope.log.size() <= scope.collectives &&
                           std::ranges::all_of(scope.log, [&](uint16_t index) { return index < collectives.size(); });
                });
 }

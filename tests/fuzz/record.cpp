@@ -61,6 +61,9 @@ Rank rank_from(int32_t number, std::span<const uint8_t> changes) {
         if (const std::span part = parts[changes[0] / 2 % parts.size()]; changes[0] % 2 == number)
             std::memcpy(&part[changes[1] % (part.size() / 4) * 4], &changes[2], 4);
 
+    // Millions of members in other worlds are possible, and only take time.
+    for (mqdump_run& run : runs)
+        run.count = run.first < 0 ? std::min(run.count, 1000) : run.count;
     Recording target;
     target.add_memory(Address(runs_address), std::as_bytes(std::span(runs)));
     target.add_memory(Address(record_address), std::as_bytes(std::span(memory.get(), 1)));

@@ -151,7 +151,7 @@ Json page_data(const Report& report) {
         findings.push_back(
             {{"headline", statement.headline}, {"details", statement.details}, {"ranks", finding.ranks}});
     }
-    std::vector<std::string> doubts;
+    Json doubts = Json::array();
     for (const auto& [doubt, nodes] : diagnosis.unless)
         doubts.push_back(describe(report.job, doubt, nodes).headline);
     const auto [waits, waits_left_out] = position_rows(whole);
